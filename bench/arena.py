@@ -1,0 +1,47 @@
+"""A workload's data, scorer and calibrated peers, shared by all who compete on it."""
+
+from functools import cached_property, lru_cache
+
+from bench import peers, workloads
+from bench.bare_read import bare_read_seconds
+from bench.calibration import Calibration
+from bench.scoring import Scorer
+
+
+class Arena:
+    def __init__(self, workload, profile, cache, peer_names):
+        self.workload, self.profile, self.cache = workload, profile, cache
+        self.peer_names = peer_names
+        self.problem = workloads.load(workload, profile)
+
+    @cached_property
+    def scorer(self):
+        return Scorer(self.problem, self.cache)
+
+    @cached_property
+    def bare_read_seconds(self):
+        return bare_read_seconds(self.problem.X)
+
+    def figures(self, solution, seconds):
+        return {
+            "gap": self.scorer.gap(solution),
+            "passes": solution.passes,
+            "bare_reads": seconds / self.bare_read_seconds,
+        }
+
+    @cached_property
+    def outcomes(self):
+        """What each installed solver achieves, fastest first."""
+        if self.workload.unsorted:
+            # Row order hardly changes a peer's time, so only the winner is tried again.
+            winner = Arena(self.workload.unsorted, self.profile, self.cache, self.peer_names)
+            solvers = [o.solver._replace(first_tol=o.tol) for o in winner.outcomes[:1] if o.tol]
+        else:
+            installed = [name for name in self.peer_names if peers.version(name)]
+            solvers = [s for s in peers.solvers_for(self.problem) if s.peer in installed]
+        calibration = Calibration(self.workload.name, self.problem, self.scorer, self.cache)
+        limit = self.workload.peer_seconds / min(workloads.SHRINKAGE[self.profile], 4)
+        return calibration.race(solvers, [limit] if self.profile == "sweep" else [limit, 4 * limit])
+
+
+arena_for = lru_cache(maxsize=1)(Arena)

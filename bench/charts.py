@@ -1,0 +1,47 @@
+"""The report's two charts."""
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from bench.recorder import OURS
+from bench.scoring import OPTIMUM_ACCURACY, PROMISED_GAP
+from bench.tables import cell, grouped
+
+
+def new_axes(height):
+    axes = Figure(figsize=(8, height), dpi=120, layout="constrained").subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    return axes
+
+
+def speed_up_chart(ratios):
+    ratios = sorted(ratios, key=lambda row: row["speed_up"])
+    names = [f"{row['workload']} ({row['fastest_peer']})" for row in ratios]
+    values = [row["speed_up"] for row in ratios]
+    aims = [row["aim"] or 1 for row in ratios]
+    axes = new_axes(1.2 + 0.3 * len(ratios))
+    colours = ["tab:orange" if row["verdict"] else "tab:blue" for row in ratios]
+    axes.barh(names, [value - 1 for value in values], left=1, color=colours)
+    axes.scatter(aims, names, marker="|", s=200, color="black", label="aim", zorder=3)
+    for name, value, aim in zip(names, values, aims, strict=True):
+        axes.text(1.06 * max(value, aim), name, cell("speed_up", value), va="center")
+    axes.set_xlim(min(1, 0.9 * values[0]), 1.6 * max(values + aims))
+    axes.set_xlabel("fastest peer's time over ours, at an equal gap")
+    axes.legend(loc="lower right", frameon=False)
+    return axes.figure
+
+
+def convergence_chart(rows):
+    axes = new_axes(4.5)
+    for (contender,), points in grouped(rows, "contender").items():
+        seconds = [point["seconds"] for point in points]
+        gaps = [max(point["gap"], OPTIMUM_ACCURACY / 1000) for point in points]
+        axes.plot(seconds, gaps, "o-", label=contender, linewidth=3 if contender == OURS else 1.2)
+    axes.axhline(PROMISED_GAP, color="grey", linestyle=":", label="promised gap")
+    axes.set(yscale="log", xlabel="seconds for the whole fit", ylabel="gap to the optimum")
+    axes.figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    return axes.figure

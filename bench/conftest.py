@@ -1,0 +1,112 @@
+"""Options, profiles and fixtures of the suite."""
+
+import os
+from importlib import metadata
+
+import pytest
+
+from bench import peers, tables, workloads
+from bench.arena import arena_for
+from bench.recorder import Recorder
+
+SAVED_RUN = pytest.StashKey[dict]()
+skipped = {}
+
+
+def pytest_addoption(parser):
+    add = parser.getgroup("fastlogreg benchmarks").addoption
+    add("--profile", default="quick", choices=list(workloads.SHRINKAGE))
+    add("--peers", help="comma-separated; by default all in the full profile, else scikit-learn")
+    add("--rounds", type=int, default=1, help="time even slow contenders this many times")
+    add("--data", help="fit only this .parquet, .csv, .npz or svmlight file")
+    add("--target", default="target", help="the label column of --data")
+    add("--seed", type=int, default=0, help="which cases the sweep draws")
+    add("--cases", type=int, default=36, help="how many cases the sweep draws")
+    add("--max-size", type=float, default=1e7, help="most rows x columns x classes in the sweep")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "profiles(*names): where a benchmark runs; default: full")
+    if unknown := set(chosen_peers(config)) - set(peers.PEERS):
+        raise pytest.UsageError(f"unknown peers {sorted(unknown)}; choose from {peers.PEERS}")
+
+
+def chosen_peers(config):
+    if config.option.peers:
+        return tuple(config.option.peers.split(","))
+    everyone = config.option.profile == "full" or config.option.data
+    return tuple(peers.PEERS) if everyone else ("scikit-learn",)
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        marker = item.get_closest_marker("profiles")
+        profile = "own data" if config.option.data else config.option.profile
+        return profile in (marker.args if marker else ("full",))
+
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped:
+        skipped[item.nodeid] = str(call.excinfo.value)
+    return report
+
+
+@pytest.fixture
+def profile(request):
+    return request.config.option.profile
+
+
+@pytest.fixture
+def rows(profile):
+    """Scales a full-profile row count to the running profile."""
+    return lambda n_rows: workloads.scaled_rows(profile, n_rows)
+
+
+@pytest.fixture
+def arena_of(request, profile):
+    """Gives a workload's data, scorer and calibrated peers."""
+    config = request.config
+    return lambda workload: arena_for(workload, profile, config.cache, chosen_peers(config))
+
+
+@pytest.fixture
+def record(request, benchmark):
+    """Times a contender. Its table is headed by the test module's SECTION."""
+    section = getattr(request.module, "SECTION", request.path.stem)
+    return Recorder(benchmark, section, request.config.option.rounds)
+
+
+def pytest_benchmark_update_machine_info(machine_info):
+    ours = ["fastlogreg", "numba", "numpy", "scipy"]
+    installed = {package.name: package.version for package in metadata.distributions()}
+    versions = {name: installed.get(name) for name in ours}
+    versions |= {name: peers.version(name) for name in peers.PEERS}
+    machine_info["versions"] = {name: version for name, version in versions.items() if version}
+    machine_info["settings"] = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(("OPENBLAS_", "OMP_", "NUMBA_CPU_NAME", "NUMBA_NUM_THREADS"))
+    }
+
+
+def pytest_benchmark_update_json(config, output_json):
+    machine = output_json["machine_info"]
+    for benchmark in output_json["benchmarks"]:
+        benchmark["extra_info"] |= {
+            "versions": machine["versions"],
+            "hardware": tables.hardware(machine),
+        }
+    output_json |= {"profile": config.option.profile, "skipped": skipped}
+    config.stash[SAVED_RUN] = output_json
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter, config):
+    if run := config.stash.get(SAVED_RUN, None):
+        terminalreporter.section("speed-ups, worst first")
+        ranked = sorted(tables.speed_ups(tables.records(run)), key=lambda row: row["speed_up"])
+        terminalreporter.line(tables.table(ranked))

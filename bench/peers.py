@@ -1,0 +1,250 @@
+"""Every peer's solvers, set to minimise the same objective as we do.
+
+A solver's `prepare(problem)` does what is not timed and returns `fit(tol)`, which is.
+"""
+
+import os
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bench.problem import N_FOLDS, Solution
+
+MAX_ITER = 100_000  # so that only the tolerance stops a solver
+MAX_HESSIAN_SIDE = 6000
+ADELIE_PYTHON = "FASTLOGREG_ADELIE_PYTHON"
+MODULES = {
+    "scikit-learn": "sklearn.linear_model",
+    "scikit-learn-intelex": "sklearnex.linear_model",
+    "glum": "glum",
+    "snapml": "snapml",
+    "skglm": "skglm",
+    "statsmodels": "statsmodels.api",
+}
+PEERS = [*MODULES, "adelie"]
+
+
+class Solver(NamedTuple):
+    peer: str
+    name: str
+    prepare: Callable
+    first_tol: float = 1e-3  # where the search for the loosest sufficient tolerance starts
+
+
+@cache
+def version(peer):
+    """None if the peer is not installed."""
+    if peer == "adelie":
+        if not os.environ.get(ADELIE_PYTHON):
+            return None
+        script = "from importlib.metadata import version; print(version('adelie'))"
+        return subprocess.check_output([os.environ[ADELIE_PYTHON], "-c", script], text=True).strip()
+    try:
+        return metadata.version(peer)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def penalty_settings(problem):
+    """scikit-learn's arguments for the penalty; before 1.8 it had to be named."""
+    settings = {"C": problem.C}
+    if problem.l1_ratio:
+        settings["l1_ratio"] = problem.l1_ratio
+        if tuple(map(int, version("scikit-learn").split(".")[:2])) < (1, 8):
+            settings["penalty"] = "l1" if problem.l1_ratio == 1 else "elasticnet"
+    return settings
+
+
+def intercept_scaling(problem):
+    """For solvers that penalise the intercept: with few rows that alone would miss the gap."""
+    return 1.0 if problem.n_rows >= 100_000 else 100.0
+
+
+def lambdas(problem):
+    """The penalty's weight beside the mean loss, for each C."""
+    return 1 / (problem.n_rows * grid(problem))
+
+
+def grid(problem):
+    return np.array([problem.C]) if problem.Cs is None else problem.Cs
+
+
+def scikit_learn(peer, problem, **settings):
+    estimator = import_module(MODULES[peer]).LogisticRegression
+    settings |= penalty_settings(problem) | {"max_iter": MAX_ITER, "random_state": 0}
+    if settings["solver"] == "liblinear":
+        settings["intercept_scaling"] = intercept_scaling(problem)
+
+    def fit(tol):
+        model = estimator(tol=tol, **settings).fit(problem.X, problem.y, problem.sample_weight)
+        return Solution.of(model, problem.C)
+
+    return fit
+
+
+def scikit_learn_cv(problem, solver):
+    from sklearn.linear_model import LogisticRegressionCV
+
+    settings = {"Cs": problem.Cs, "cv": N_FOLDS, "scoring": "neg_log_loss", "n_jobs": -1}
+
+    def fit(tol):
+        model = LogisticRegressionCV(solver=solver, tol=tol, max_iter=MAX_ITER, **settings)
+        model.fit(problem.X, problem.y)
+        return Solution.of(model, model.C_)
+
+    return fit
+
+
+def glum(problem, solver, from_frame=False):
+    from glum import GeneralizedLinearRegressor
+
+    X, y = problem.frame if from_frame else problem.X, problem.class_codes()
+    settings = {"family": "binomial", "l1_ratio": problem.l1_ratio, "solver": solver}
+    is_path = problem.task == "path"
+    alpha = lambdas(problem) if is_path else float(lambdas(problem)[0])
+
+    def fit(tol):
+        model = GeneralizedLinearRegressor(
+            alpha=alpha, alpha_search=is_path, gradient_tol=tol, max_iter=MAX_ITER, **settings
+        ).fit(X, y)
+        if is_path:
+            return Solution(problem.Cs, model.coef_path_, model.intercept_path_)
+        if problem.task == "summary":
+            model.coef_table(X=X, y=y, robust=False)
+        return Solution.of(model, problem.C)
+
+    return fit
+
+
+def snapml(problem, dual):
+    from snapml import LogisticRegression
+
+    settings = {
+        "regularizer": 1 / problem.C,
+        "penalty": "l1" if problem.l1_ratio else "l2",
+        "fit_intercept": True,
+        "intercept_scaling": intercept_scaling(problem),
+        "n_jobs": os.cpu_count(),
+        "max_iter": MAX_ITER,
+        "random_state": 0,
+    }
+
+    def fit(tol):
+        model = LogisticRegression(dual=dual, tol=tol, **settings).fit(problem.X, problem.y)
+        return Solution.of(model, problem.C)
+
+    return fit
+
+
+def skglm(problem):
+    from skglm import SparseLogisticRegression
+
+    def fit(tol, rows=None):
+        X, y = (problem.X, problem.y) if rows is None else (problem.X[rows], problem.y[rows])
+        model = SparseLogisticRegression(lambdas(problem)[0], tol=tol, max_iter=1000).fit(X, y)
+        return Solution.of(model, problem.C)
+
+    one_of_each_class = np.unique(problem.y, return_index=True)[1]
+    fit(1e-2, np.append(one_of_each_class, np.arange(min(problem.n_rows, 1000))))  # compiles
+    return fit
+
+
+def statsmodels(problem):
+    from statsmodels.api import Logit
+
+    X = np.column_stack([problem.X, np.ones(problem.n_rows)])
+
+    def fit(tol):
+        result = Logit(problem.y, X, check_rank=False).fit(tol=tol, disp=False)
+        result.summary()
+        return Solution([problem.C], [result.params[:-1]], [result.params[-1]])
+
+    return fit
+
+
+def adelie(problem):
+    folder = tempfile.TemporaryDirectory()
+    path, X = Path(folder.name, "exchange.npz"), problem.X
+    arrays = {"X": X}
+    if sparse.issparse(X):
+        arrays = {"X": X.data, "indices": X.indices, "indptr": X.indptr, "shape": X.shape}
+    np.savez(path, y=problem.class_codes(), lambdas=lambdas(problem), **arrays)
+    command = [os.environ[ADELIE_PYTHON], Path(__file__).with_name("adelie_server.py"), path]
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    server.stdout.readline()
+    path.unlink()  # overwriting a large file would be charged to the first fit
+
+    def fit(tol):
+        print(tol, file=server.stdin, flush=True)
+        server.stdout.readline()
+        with np.load(path) as result:
+            if len(result["coefs"]) < len(grid(problem)):
+                raise RuntimeError("stopped before the end of the path")
+            return Solution(grid(problem), result["coefs"], result["intercepts"])
+
+    weakref.finalize(fit, lambda: (server.communicate(), folder.cleanup()))
+    return fit
+
+
+def solvers_for(problem):
+    """All solvers that take this problem, the likely winners first: they set the time limit."""
+
+    def stock(name, first_tol=1e-3, peer="scikit-learn"):
+        return Solver(peer, name, partial(scikit_learn, peer, solver=name), first_tol)
+
+    def by_glum(name):
+        return Solver("glum", name, partial(glum, solver=name))
+
+    by_adelie = Solver("adelie", "grpnet", adelie, 1e-5)
+    if problem.task == "cv":
+        names = ["lbfgs", "newton-cholesky", "newton-cg"]
+        return [Solver("scikit-learn", n, partial(scikit_learn_cv, solver=n), 1e-4) for n in names]
+    if problem.task == "path":
+        return [by_adelie, by_glum("irls-cd")]
+    if problem.task == "summary":
+        return [by_glum("irls-ls"), Solver("statsmodels", "newton", statsmodels, 1e-1)]
+
+    n_classes = len(np.unique(problem.y))
+    binary, is_dense = n_classes == 2, not sparse.issparse(problem.X)
+    hessian_fits = problem.X.shape[1] * (1 if binary else n_classes) <= MAX_HESSIAN_SIDE
+    primal = Solver("snapml", "primal", partial(snapml, dual=False), 1e-2)
+    if problem.l1_ratio:
+        pure_lasso = binary and problem.l1_ratio == 1
+        candidates = [
+            (by_glum("irls-cd"), binary and hessian_fits),
+            (stock("liblinear"), pure_lasso),
+            (by_adelie, pure_lasso),
+            (Solver("skglm", "prox-newton", skglm), pure_lasso),
+            (primal, pure_lasso),
+            (stock("saga", 1e-2), True),
+        ]
+    else:
+        on_frame = Solver("glum", "irls-ls-frame", partial(glum, solver="irls-ls", from_frame=True))
+        dual = stock("liblinear", 1e-1)
+        dual = dual._replace(name="liblinear-dual", prepare=partial(dual.prepare, dual=True))
+        candidates = [
+            (on_frame, binary and hessian_fits and problem.frame is not None),
+            (by_glum("irls-ls"), binary and hessian_fits),
+            # intelex hands other input to scikit-learn. Its lbfgs tests the summed gradient.
+            (stock("lbfgs", 1e-4 * problem.n_rows, "scikit-learn-intelex"), is_dense),
+            (stock("newton-cholesky"), hessian_fits),
+            (stock("newton-cg", 1e-4), True),
+            (stock("newton-cg", 1e-4, "scikit-learn-intelex"), is_dense),
+            (Solver("snapml", "dual", partial(snapml, dual=True), 1e-2), binary),
+            (stock("lbfgs", 1e-4), True),
+            (by_glum("lbfgs"), binary and not hessian_fits),
+            (primal, binary),
+            (stock("liblinear"), binary),
+            (dual, binary and not is_dense),
+            (stock("sag", 1e-2), True),
+            (stock("saga", 1e-2), True),
+        ]
+    return [solver for solver, applies in candidates if applies]

@@ -1,0 +1,104 @@
+"""Real data sets, and the user's own."""
+
+import gzip
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_breast_cancer, load_svmlight_file
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import OneHotEncoder, scale
+
+from bench.problem import Problem
+
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+
+
+def data_file(name):
+    folder = os.environ.get("FASTLOGREG_DATA")
+    if not folder or not Path(folder, name).exists():
+        pytest.skip(f"set FASTLOGREG_DATA to the folder that holds {name}")
+    return Path(folder, name)
+
+
+def table_problem(frame, y, dtype=np.float32):
+    """The table with category dtypes, numbers first, beside its one-hot CSR matrix."""
+    numbers = frame.select_dtypes(["number", "bool"]).astype(dtype)
+    categories = frame.drop(columns=numbers.columns).astype(str).astype("category")
+    if categories.empty:
+        return Problem(np.ascontiguousarray(numbers), np.asarray(y))
+    one_hot = OneHotEncoder(dtype=dtype).fit_transform(categories)
+    X = sparse.hstack([sparse.csr_matrix(numbers.to_numpy()), one_hot], format="csr", dtype=dtype)
+    return Problem(X, np.asarray(y), frame=pd.concat([numbers, categories], axis=1))
+
+
+def adult():
+    table = pd.read_parquet(data_file("adult.parquet"))
+    y = (table.pop("target") == ">50K").astype(int)
+    encoded = table_problem(table, y, np.float64)
+    return Problem(encoded.X.toarray(), encoded.y)
+
+
+def flights(*more_columns):
+    table = pd.read_parquet(data_file("flights.parquet"))
+    numbers = ["month", "day", "sched_dep_time", "sched_arr_time", "distance"]
+    columns = [*numbers, "carrier", "origin", "dest", *more_columns]
+    return table_problem(table[columns], table["target"])
+
+
+def letter():
+    table = pd.read_parquet(data_file("letter.parquet"))
+    y, _ = pd.factorize(table.pop("target"), sort=True)
+    return table_problem(table, y, np.float64)
+
+
+def news20():
+    counts, y = load_svmlight_file(str(data_file("news20.svm.gz")), zero_based=False)
+    X = TfidfTransformer().fit_transform(counts).astype(np.float32)
+    return Problem(with_int32_indices(X), y.astype(int))
+
+
+def news20_lasso():
+    data = news20()
+    return Problem(data.X, (data.y == 0).astype(int), l1_ratio=1.0)
+
+
+def with_int32_indices(X):
+    """Several peers refuse the int64 indices that the svmlight reader gives."""
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)
+
+
+def fashion_mnist():
+    if not FASHION_MNIST.exists():
+        pytest.skip("install the Debian package dataset-fashion-mnist")
+
+    def read(name, header_bytes):
+        with gzip.open(FASHION_MNIST / f"train-{name}-ubyte.gz") as file:
+            return np.frombuffer(file.read(), np.uint8, offset=header_bytes)
+
+    pixels = read("images-idx3", 16).reshape(-1, 784)
+    return Problem(pixels / np.float32(255), read("labels-idx1", 8).astype(int))
+
+
+def breast_cancer():
+    X, y = load_breast_cancer(return_X_y=True)
+    return Problem(scale(X), y)
+
+
+def own_data(path, target):
+    """A Parquet or CSV table, an .npz file with arrays X and y, or an svmlight file."""
+    suffixes = Path(path).suffixes
+    if ".npz" in suffixes:
+        with np.load(path) as arrays:
+            return Problem(arrays["X"], arrays["y"])
+    if ".parquet" not in suffixes and ".csv" not in suffixes:
+        X, y = load_svmlight_file(str(path))
+        return Problem(with_int32_indices(X), y)
+    table = pd.read_parquet(path) if ".parquet" in suffixes else pd.read_csv(path)
+    if target not in table:
+        pytest.fail(f"no column {target!r}; give --target one of {list(table)}", pytrace=False)
+    y, _ = pd.factorize(table.pop(target), sort=True)
+    return table_problem(table, y, np.float64)

@@ -1,0 +1,187 @@
+"""The gap of a solution, in float64 NumPy and SciPy that share nothing with the package.
+
+Weights are one matrix with a row for each class (one row for two classes) and the intercept in
+its last column. The objective is divided by C, which leaves the gap as it is and allows C = inf.
+"""
+
+import numpy as np
+from scipy import linalg, optimize, sparse, special
+from scipy.sparse.linalg import LinearOperator, cg
+
+PROMISED_GAP = 1e-6
+OPTIMUM_ACCURACY = 1e-9
+
+
+class Objective:
+    def __init__(self, problem):
+        self.X = problem.X.astype(np.float64, copy=False)
+        self.codes = problem.class_codes()
+        self.l1_ratio = problem.l1_ratio
+        weight = problem.sample_weight
+        self.row_weight = (np.ones(problem.n_rows) if weight is None else weight)[:, None]
+        self.binary = self.codes.max() == 1
+        self.shape = (1 if self.binary else self.codes.max() + 1, self.X.shape[1] + 1)
+        self.penalised = np.append(np.ones(self.X.shape[1]), 0.0)
+
+    def strengths(self, C):
+        """The L1 and L2 weights of each column."""
+        return self.penalised * self.l1_ratio / C, self.penalised * (1 - self.l1_ratio) / C
+
+    def margins(self, weights):
+        return self.X @ weights[:, :-1].T + weights[:, -1]
+
+    def column_sums(self, by_row):
+        by_row = by_row * self.row_weight
+        return np.column_stack([by_row.T @ self.X, by_row.sum(axis=0)])
+
+    def loss(self, margins):
+        if self.binary:
+            losses = np.logaddexp(0, margins[:, 0] * (1 - 2 * self.codes))
+        else:
+            losses = -special.log_softmax(margins, axis=1)[np.arange(len(margins)), self.codes]
+        return np.sum(losses * self.row_weight[:, 0])
+
+    def probabilities(self, margins):
+        return special.expit(margins) if self.binary else special.softmax(margins, axis=1)
+
+    def value(self, weights, C):
+        l1, l2 = self.strengths(C)
+        return self.loss(self.margins(weights)) + np.sum(l1 * abs(weights) + l2 * weights**2 / 2)
+
+    def loss_gradient(self, probabilities):
+        classes = [1] if self.binary else np.arange(self.shape[0])
+        return self.column_sums(probabilities - (self.codes[:, None] == classes))
+
+
+def hessian_preconditioner(objective, probabilities, l2):
+    """Invert each class's own Hessian block: from spread rows, or its diagonal if too wide."""
+    X, n_weights = objective.X, objective.shape[1]
+    curvature = probabilities * (1 - probabilities) * objective.row_weight
+    if n_weights > 5000:
+        squares = X.power(2) if sparse.issparse(X) else X**2
+        diagonal = np.column_stack([curvature.T @ squares, curvature.sum(axis=0)]) + l2
+        return lambda residual: residual / diagonal
+    stride = 1 if sparse.issparse(X) else max(1, len(X) // max(30_000, 20 * n_weights))
+    sample = X[::stride]
+    ones = np.ones((sample.shape[0], 1))
+    sample = sparse.hstack([sample, ones], "csr") if sparse.issparse(X) else np.c_[sample, ones]
+    factors = []
+    for class_curvature in curvature[::stride].T:
+        scaled = sparse.diags(np.sqrt(stride * class_curvature)) @ sample
+        block = scaled.T @ scaled
+        block = block.toarray() if sparse.issparse(block) else block
+        block[np.diag_indices(n_weights)] += l2 + 1e-10 * block.diagonal() + 1e-12
+        factors.append(linalg.cho_factor(block))
+    return lambda residual: np.array(
+        [
+            linalg.cho_solve(*pair, check_finite=False)
+            for pair in zip(factors, residual, strict=True)
+        ]
+    )
+
+
+def newton_step(objective, probabilities, gradient, l2):
+    """Solve with the exact Hessian on all rows, by preconditioned conjugate gradients."""
+    precondition = hessian_preconditioner(objective, probabilities, l2)
+
+    def hessian_times(direction):
+        change = probabilities * objective.margins(direction)
+        change -= probabilities * change.sum(axis=1, keepdims=True)
+        return objective.column_sums(change) + l2 * direction
+
+    def centred(weights):  # the softmax optimum sums to zero over the classes
+        return weights if objective.binary else weights - weights.mean(axis=0)
+
+    def operator(function):
+        def on_vector(vector):
+            return centred(function(centred(vector.reshape(objective.shape)))).ravel()
+
+        return LinearOperator((gradient.size,) * 2, on_vector, dtype=float)
+
+    step, _ = cg(
+        operator(hessian_times),
+        -centred(gradient).ravel(),
+        rtol=0.03,
+        maxiter=300,
+        M=operator(precondition),
+    )
+    return step.reshape(objective.shape)
+
+
+def smooth_optimum(objective, C):
+    """Damped Newton, until the decrease that it predicts is negligible."""
+    _, l2 = objective.strengths(C)
+    weights = np.zeros(objective.shape)
+    value = objective.value(weights, C)
+    for _ in range(200):
+        probabilities = objective.probabilities(objective.margins(weights))
+        gradient = objective.loss_gradient(probabilities) + l2 * weights
+        step = newton_step(objective, probabilities, gradient, l2)
+        if abs(np.vdot(gradient, step)) < OPTIMUM_ACCURACY * value:
+            return min(value, objective.value(weights + step, C))
+        while (new_value := objective.value(weights + step, C)) > value:
+            step /= 2
+        weights, value = weights + step, new_value
+    raise RuntimeError("the reference optimum did not converge")
+
+
+def l1_optimum(objective, C):
+    """L-BFGS-B on the weights' positive and negative parts, then a check of optimality."""
+    l1, l2 = objective.strengths(C)
+    X = objective.X
+    squares = X.power(2) if sparse.issparse(X) else X**2
+    curvature = np.append(objective.row_weight.T @ squares, objective.row_weight.sum()) / 4
+    unit = 1 / np.sqrt(curvature + l2 + 1e-12)
+
+    def value_and_gradient(parts):
+        positive, negative = parts.reshape(2, *objective.shape) * unit
+        weights = positive - negative
+        margins = objective.margins(weights)
+        value = objective.loss(margins) + np.sum(l1 * (positive + negative) + l2 * weights**2 / 2)
+        gradient = objective.loss_gradient(objective.probabilities(margins)) + l2 * weights
+        return value, (np.stack([l1 + gradient, l1 - gradient]) * unit).ravel()
+
+    parts = np.zeros(2 * np.prod(objective.shape))
+    for _ in range(20):  # a restart clears curvature pairs that have stalled the search
+        result = optimize.minimize(
+            value_and_gradient,
+            parts,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds(0, np.inf),
+            options={"ftol": 1e-15, "gtol": 0, "maxiter": 10_000},
+        )
+        parts = result.x
+        violation = parts - np.maximum(parts - result.jac, 0)
+        if violation @ violation < 1e-3 * OPTIMUM_ACCURACY * result.fun:
+            return result.fun
+    raise RuntimeError("the reference optimum did not converge")
+
+
+class Scorer:
+    """Scores solutions of one problem. `cache` has pytest's `get` and `set`."""
+
+    def __init__(self, problem, cache):
+        self.objective = Objective(problem)
+        self.cache = cache
+        self.key = f"bench/optima/{problem.fingerprint}"
+
+    def optimum(self, C):
+        key = f"{self.key}/{C:.12g}"
+        value = self.cache.get(key, None)
+        if value is None:
+            solve = l1_optimum if self.objective.l1_ratio else smooth_optimum
+            value = float(solve(self.objective, C))
+            self.cache.set(key, value)
+        return value
+
+    def gap(self, solution):
+        """The worst (objective - optimum) / optimum; of a path, at every tenth C from the last."""
+        gaps = []
+        for index in range(len(solution.Cs) - 1, -1, -10):
+            C = float(solution.Cs[index])
+            coef = np.asarray(solution.coefs[index], float).reshape(self.objective.shape[0], -1)
+            weights = np.column_stack([coef, np.ravel(solution.intercepts[index])])
+            gaps.append(self.objective.value(weights, C) / self.optimum(C) - 1)
+        assert not min(gaps) < -10 * OPTIMUM_ACCURACY, "a fit beat the reference optimum"
+        return float(np.nan_to_num(np.max(gaps), nan=1e300))

@@ -1,0 +1,47 @@
+"""predict_proba on millions of rows and on one, from arrays and from frames."""
+
+import numpy as np
+import pytest
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from bench.contests import US
+from bench.ours import estimator
+from bench.recorder import OURS
+from bench.workloads import CORRELATED, FLIGHTS
+
+SECTION = "Prediction"
+pytestmark = [
+    pytest.mark.parametrize("contender", [US, "scikit-learn"]),
+    pytest.mark.parametrize("one_row", [False, True], ids=["many_rows", "one_row"]),
+]
+
+
+def time_prediction(record, model, X, kind, contender, target=None):
+    workload = f"predict_proba, {kind}, {'one row' if len(X) == 1 else f'{len(X):,} rows'}"
+    result = record.time(lambda: model.predict_proba(X), workload, contender, X=X, target=target)
+    np.testing.assert_allclose(result.sum(axis=1), 1, rtol=1e-5)
+
+
+@pytest.mark.profiles("full", "quick", "tiny")
+def test_predict_array(record, arena_of, one_row, contender):
+    problem = arena_of(CORRELATED).problem
+    model = estimator(contender).fit(problem.X[:10_000], problem.y[:10_000])
+    time_prediction(record, model, problem.X[:1] if one_row else problem.X, "array", contender, 2.5)
+
+
+@pytest.mark.profiles("full", "tiny")
+def test_predict_frame(record, arena_of, rows, one_row, contender):
+    """scikit-learn needs an encoder in front of the model, so that is timed too."""
+    problem = arena_of(FLIGHTS).problem
+    model = estimator(contender)
+    if contender != OURS:
+        encoder = make_column_transformer(
+            (OneHotEncoder(), make_column_selector(dtype_include="category")),
+            remainder=StandardScaler(),
+        )
+        model = make_pipeline(encoder, model.set_params(solver="newton-cholesky"))
+    model.fit(problem.frame, problem.y)
+    frame = problem.frame.sample(1 if one_row else rows(2_000_000), replace=True, random_state=0)
+    time_prediction(record, model, frame, "frame", contender)
