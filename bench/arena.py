@@ -1,6 +1,6 @@
 """A workload's data, scorer and calibrated peers, shared by all who compete on it."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from bench import peers, workloads
 from bench.bare_read import bare_read_seconds
@@ -42,6 +42,3 @@ class Arena:
         calibration = Calibration(self.workload.name, self.problem, self.scorer, self.cache)
         limit = self.workload.peer_seconds / min(workloads.SHRINKAGE[self.profile], 4)
         return calibration.race(solvers, [limit] if self.profile == "sweep" else [limit, 4 * limit])
-
-
-arena_for = lru_cache(maxsize=1)(Arena)

@@ -1,12 +1,13 @@
 """Options, profiles and fixtures of the suite."""
 
 import os
+from functools import lru_cache
 from importlib import metadata
 
 import pytest
 
 from bench import peers, tables, workloads
-from bench.arena import arena_for
+from bench.arena import Arena
 from bench.recorder import Recorder
 
 SAVED_RUN = pytest.StashKey[dict]()
@@ -27,6 +28,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "profiles(*names): where a benchmark runs; default: full")
+    config.addinivalue_line("filterwarnings", "ignore:Benchmark fixture was not used")
     if unknown := set(chosen_peers(config)) - set(peers.PEERS):
         raise pytest.UsageError(f"unknown peers {sorted(unknown)}; choose from {peers.PEERS}")
 
@@ -55,7 +57,7 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def profile(request):
     return request.config.option.profile
 
@@ -66,11 +68,17 @@ def rows(profile):
     return lambda n_rows: workloads.scaled_rows(profile, n_rows)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def arena_of(request, profile):
     """Gives a workload's data, scorer and calibrated peers."""
     config = request.config
-    return lambda workload: arena_for(workload, profile, config.cache, chosen_peers(config))
+
+    @lru_cache(maxsize=1)
+    def arena(workload):
+        return Arena(workload, profile, config.cache, chosen_peers(config))
+
+    yield arena
+    arena.cache_clear()
 
 
 @pytest.fixture

@@ -214,7 +214,8 @@ def solvers_for(problem):
 
     n_classes = len(np.unique(problem.y))
     binary, is_dense = n_classes == 2, not sparse.issparse(problem.X)
-    hessian_fits = problem.X.shape[1] * (1 if binary else n_classes) <= MAX_HESSIAN_SIDE
+    n_coefs = problem.X.shape[1] * (1 if binary else n_classes)
+    hessian_fits = n_coefs <= MAX_HESSIAN_SIDE
     primal = Solver("snapml", "primal", partial(snapml, dual=False), 1e-2)
     if problem.l1_ratio:
         pure_lasso = binary and problem.l1_ratio == 1
@@ -235,8 +236,9 @@ def solvers_for(problem):
             (by_glum("irls-ls"), binary and hessian_fits),
             # intelex hands other input to scikit-learn. Its lbfgs tests the summed gradient.
             (stock("lbfgs", 1e-4 * problem.n_rows, "scikit-learn-intelex"), is_dense),
-            (stock("newton-cholesky"), hessian_fits),
+            (stock("newton-cholesky"), n_coefs <= 500),
             (stock("newton-cg", 1e-4), True),
+            (stock("newton-cholesky"), n_coefs > 500 and hessian_fits),
             (stock("newton-cg", 1e-4, "scikit-learn-intelex"), is_dense),
             (Solver("snapml", "dual", partial(snapml, dual=True), 1e-2), binary),
             (stock("lbfgs", 1e-4), True),

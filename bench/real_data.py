@@ -24,21 +24,27 @@ def data_file(name):
     return Path(folder, name)
 
 
-def table_problem(frame, y, dtype=np.float32):
-    """The table with category dtypes, numbers first, beside its one-hot CSR matrix."""
-    numbers = frame.select_dtypes(["number", "bool"]).astype(dtype)
+def table_problem(frame, y, dtype=np.float64):
+    """The table with category dtypes, numbers first, beside its one-hot CSR matrix.
+
+    The matrix is float64 by default, as in float32 the peers' Newton solvers break down on raw
+    tables.
+    """
+    numbers = frame.select_dtypes(["number", "bool"])
     categories = frame.drop(columns=numbers.columns).astype(str).astype("category")
     if categories.empty:
-        return Problem(np.ascontiguousarray(numbers), np.asarray(y))
+        return Problem(np.ascontiguousarray(numbers, dtype), np.asarray(y))
     one_hot = OneHotEncoder(dtype=dtype).fit_transform(categories)
-    X = sparse.hstack([sparse.csr_matrix(numbers.to_numpy()), one_hot], format="csr", dtype=dtype)
+    X = sparse.hstack(
+        [sparse.csr_matrix(numbers.to_numpy(dtype)), one_hot], format="csr", dtype=dtype
+    )
     return Problem(X, np.asarray(y), frame=pd.concat([numbers, categories], axis=1))
 
 
 def adult():
     table = pd.read_parquet(data_file("adult.parquet"))
     y = (table.pop("target") == ">50K").astype(int)
-    encoded = table_problem(table, y, np.float64)
+    encoded = table_problem(table, y)
     return Problem(encoded.X.toarray(), encoded.y)
 
 
@@ -52,7 +58,7 @@ def flights(*more_columns):
 def letter():
     table = pd.read_parquet(data_file("letter.parquet"))
     y, _ = pd.factorize(table.pop("target"), sort=True)
-    return table_problem(table, y, np.float64)
+    return table_problem(table, y)
 
 
 def news20():
@@ -101,4 +107,4 @@ def own_data(path, target):
     if target not in table:
         pytest.fail(f"no column {target!r}; give --target one of {list(table)}", pytrace=False)
     y, _ = pd.factorize(table.pop(target), sort=True)
-    return table_problem(table, y, np.float64)
+    return table_problem(table, y)
