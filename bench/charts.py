@@ -23,15 +23,17 @@ def speed_up_chart(ratios):
     names = [f"{row['workload']} ({row['fastest_peer']})" for row in ratios]
     values = [row["speed_up"] for row in ratios]
     aims = [row["aim"] or 1 for row in ratios]
-    axes = new_axes(1.2 + 0.3 * len(ratios))
+    axes = new_axes(1.4 + 0.3 * len(ratios))
     colours = ["tab:orange" if row["verdict"] else "tab:blue" for row in ratios]
     axes.barh(names, [value - 1 for value in values], left=1, color=colours)
     axes.scatter(aims, names, marker="|", s=200, color="black", label="aim", zorder=3)
-    for name, value, aim in zip(names, values, aims, strict=True):
-        axes.text(1.06 * max(value, aim), name, cell("speed_up", value), va="center")
-    axes.set_xlim(min(1, 0.9 * values[0]), 1.6 * max(values + aims))
+    labels = axes.secondary_yaxis("right")
+    labels.set_yticks(range(len(values)), [cell("speed_up", value) for value in values])
+    labels.tick_params(length=0)
+    labels.spines["right"].set_visible(False)
+    axes.set_xlim(min(1, 0.9 * values[0]), 1.1 * max(values + aims))
     axes.set_xlabel("fastest peer's time over ours, at an equal gap")
-    axes.legend(loc="lower right", frameon=False)
+    axes.figure.legend(loc="outside lower left", frameon=False)
     return axes.figure
 
 

@@ -29,15 +29,16 @@ def test_ours(record, arena_of, tol):
 
 @pytest.mark.parametrize("looseness", [100, 10, 1, 0.1, 0.01])
 @pytest.mark.parametrize(("peer", "name"), SOLVERS)
-def test_peer(record, arena_of, peer, name, looseness):
+def test_peer(record, arena_of, profile, peer, name, looseness):
     arena = arena_of(WORKLOAD)
     if peer not in arena.peer_names:
         pytest.skip(NOT_APPLICABLE)
     require(peer)
     solver = next(s for s in peers.solvers_for(arena.problem) if (s.peer, s.name) == (peer, name))
     fit, tol = solver.prepare(arena.problem), solver.first_tol * looseness
+    once = profile == "full"  # on fewer rows a first call's overhead would show
     with no_warnings():
-        time_fit(record, arena, lambda: fit(tol), f"{peer} {name}", role="reference", once=True)
+        time_fit(record, arena, lambda: fit(tol), f"{peer} {name}", role="reference", once=once)
 
 
 @pytest.mark.parametrize("epochs", [3, 10, 30, 100])
