@@ -1,0 +1,147 @@
+"""What both estimators share: reading a training set, keeping the result, and predicting."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from .data.block import predict
+from .data.inputs import Schema, read_like, read_training
+from .data.labels import encode_labels
+from .data.matrices import FLOAT32, FLOAT64
+from .data.problem import Problem, from_public, in_memory
+from .data.weights import checked_offsets
+from .kernels import passes
+from .parameters import check_parameters, gap_for, thread_limit
+from .training import Settings
+
+OPTIONAL_ATTRIBUTES = ("feature_names_in_", "categories_")
+
+
+class LinearModel:
+    """Comes before scikit-learn's class among the bases, so that these methods replace its own."""
+
+    classes_: np.ndarray
+    coef_: Any
+    intercept_: np.ndarray
+    categorical_features: Any
+    class_weight: Any
+    fit_intercept: bool
+    intercept_scaling: float
+    max_iter: int
+    multi_class: str
+    n_jobs: int | None
+    n_threads: int | None
+    penalty_factor: Any
+    random_state: Any
+    solver: str
+    tol: float
+
+    def _shared_settings(self) -> Settings:
+        check_parameters(vars(self), type(self).__name__)
+        return Settings(
+            penalty_factor=self.penalty_factor,
+            fit_intercept=bool(self.fit_intercept),
+            intercept_scaling=self.intercept_scaling if self.solver == "liblinear" else None,
+            gap=gap_for(self.tol),
+            max_iter=self.max_iter,
+            sgd=self.solver == "sgd",
+            random_state=self.random_state,
+        )
+
+    def _threads(self) -> int | None:
+        return thread_limit(self.n_threads, self.n_jobs)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, drop_first: bool) -> Problem:
+        threads = self._threads()
+        design = read_training(X, self.categorical_features, drop_first)
+        labels = encode_labels(y, threads)
+        return in_memory(design, labels, sample_weight, self.class_weight, offset, threads)
+
+    def _check_multiclass(self, classes: np.ndarray) -> None:
+        if len(classes) > 2 and (self.multi_class == "ovr" or self.solver == "liblinear"):
+            option = "multi_class='ovr'" if self.multi_class == "ovr" else "The 'liblinear' solver"
+            raise ValueError(
+                f"{option} does not support multiclass classification. For one class against the "
+                "rest, wrap the estimator in OneVsRestClassifier."
+            )
+
+    def _describe(
+        self, problem: Problem, coef: np.ndarray, intercept: np.ndarray
+    ) -> dict[str, Any]:
+        """The attributes that prediction needs."""
+        return {
+            "coef_": coef,
+            "intercept_": intercept,
+            "classes_": problem.classes,
+            "n_features_in_": problem.schema.n_features,
+            "feature_names_in_": problem.schema.names,
+            "categories_": problem.schema.categories,
+            "uses_offset_": problem.has_offset,
+        }
+
+    def _adopt(self, attributes: dict[str, Any]) -> None:
+        """Become fitted at one stroke, so that a failed fit leaves an earlier one whole."""
+        state = {**vars(self), **attributes}
+        absent = [name for name in OPTIONAL_ATTRIBUTES if state.get(name) is None]
+        self.__dict__ = {name: value for name, value in state.items() if name not in absent}
+
+    def _dense_coef(self) -> np.ndarray:
+        if not hasattr(self, "coef_"):
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+        return self.coef_.toarray() if sparse.issparse(self.coef_) else np.atleast_2d(self.coef_)
+
+    def _schema(self) -> Schema:
+        """Needs only `coef_`, as programs that set it by hand expect."""
+        names, categories = (getattr(self, name, None) for name in OPTIONAL_ATTRIBUTES)
+        width = self._dense_coef().shape[1]
+        return Schema(vars(self)["n_features_in_"] if categories else width, names, categories)
+
+    @property
+    def coef_names_(self) -> np.ndarray:
+        """A label for each column of `coef_`."""
+        return self._schema().coef_names()
+
+    def _predict(self, X: Any, offset: Any, output: int) -> np.ndarray:
+        coef = self._dense_coef()
+        if offset is None and getattr(self, "uses_offset_", False):
+            raise ValueError(
+                "This model was fitted with an offset, so it needs offset= to predict. "
+                "Pass zeros to leave the offset out."
+            )
+        design = read_like(X, self._schema(), type(self).__name__)
+        values = predict(
+            design.matrix,
+            from_public(coef, self.intercept_, design.places),
+            output,
+            FLOAT32 if design.dtype == coef.dtype == FLOAT32 else FLOAT64,
+            checked_offsets(offset, design.matrix.n_rows, len(coef)),
+            self._threads(),
+        )
+        return present(values, output, self.classes_ if output == passes.CLASSES else None)
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Margins, of shape (n_samples,) for two classes and (n_samples, n_classes) for more."""
+        return self._predict(X, offset, passes.MARGINS)
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The likeliest class of each row. A tie goes to the first."""
+        return self._predict(X, offset, passes.CLASSES)
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
+        return self._predict(X, offset, passes.PROBABILITIES)
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Logarithms of `predict_proba`, finite even where the probability underflows."""
+        return self._predict(X, offset, passes.LOG_PROBABILITIES)
+
+
+def present(values: np.ndarray, output: int, classes: Any) -> np.ndarray:
+    """What `data.block.predict` returned, in scikit-learn's shapes."""
+    if output == passes.CLASSES:
+        return np.asarray(classes).take(values)
+    return values[:, 0] if output == passes.MARGINS and values.shape[1] == 1 else values

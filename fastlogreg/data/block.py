@@ -1,0 +1,207 @@
+"""Rows in memory, and the launching of passes over them."""
+
+import copy
+import math
+
+import numpy as np
+
+from ..kernels import passes
+from ..kernels.links import link_for
+from ..kernels.memory import aligned_zeros
+from ..kernels.parallel import count_parts, launches, read_only, run
+from ..kernels.passes import Model, Predict, Scan, Sum, Targets
+from ..kernels.products import BLOCK, SPAN, padded
+from .matrices import FLOAT32, FLOAT64, Matrix
+from .source import CALL_COST, Detail, Request, Source, Sums
+
+PARTS_BUDGET = 1 << 23  # float64 values that all parts' sums may take together
+_ROW_ZERO = read_only(np.zeros(1, np.int64))
+_NO_LABELS = read_only(np.empty(0, np.uint8))
+_NO_WEIGHTS = read_only(np.empty(0))
+_NO_OFFSETS = read_only(np.empty((0, 0)))
+_NO_GRAMS = np.empty((0, 0, 0, 0))
+_NO_MODEL = {kind: Model(np.empty((0, 0), kind), np.empty(0)) for kind in (FLOAT32, FLOAT64)}
+
+
+def _or_empty(array: np.ndarray | None, empty: np.ndarray) -> np.ndarray:
+    return empty if array is None else read_only(array)
+
+
+def pack(matrix: Matrix, coefficients: np.ndarray, precision: np.dtype) -> Model:
+    n_scores = coefficients.shape[1]
+    packed = aligned_zeros(matrix.packed_shape(n_scores), precision)
+    matrix.unpack(packed, n_scores)[...] = coefficients[1:]
+    return Model(packed, coefficients[0].copy())
+
+
+class Block(Source):
+    def __init__(
+        self,
+        matrix: Matrix,
+        labels: np.ndarray,
+        class_totals: np.ndarray,
+        *,
+        weights: np.ndarray | None = None,
+        class_weights: np.ndarray | None = None,
+        offsets: np.ndarray | None = None,
+        n_threads: int | None = None,
+        weight_scale: float | None = None,
+    ) -> None:
+        """`labels` are codes below `len(class_totals)`, which sum `weights` by class."""
+        if class_weights is not None:
+            class_totals = class_totals * class_weights
+        if weight_scale is None:
+            weight_scale = matrix.n_rows / float(class_totals.sum())
+        self.n_scores = 1 if len(class_totals) == 2 else len(class_totals)
+        self.class_totals, self.weight_scale = class_totals * weight_scale, weight_scale
+        self.n_threads = n_threads
+        self.link = link_for(self.n_scores)
+        row_scale = weight_scale
+        if class_weights is not None:  # each factor must stay in float32's range by itself
+            largest = float(class_weights.max())
+            row_scale, class_weights = weight_scale * largest, class_weights / largest
+        self.targets = Targets(
+            read_only(labels),
+            _or_empty(weights, _NO_WEIGHTS),
+            _or_empty(class_weights, _NO_WEIGHTS),
+            row_scale,
+            _or_empty(offsets, _NO_OFFSETS),
+        )
+        self._point_at(matrix, _ROW_ZERO, matrix.n_rows, matrix.n_rows)
+
+    def _point_at(self, matrix: Matrix, starts: np.ndarray, run: int, n_rows: int) -> "Block":
+        self.matrix, self._starts, self._run, self.n_rows = matrix, starts, run, n_rows
+        self.n_columns, self.n_head = matrix.n_columns, matrix.n_head
+        self.precision = matrix.precision
+        self.pass_cost = CALL_COST + n_rows * matrix.row_cost(self.n_scores)
+        self.gram_cost = n_rows * matrix.gram_cost()
+        return self
+
+    def in_runs(self, starts: np.ndarray, run: int, n_rows: int) -> "Block":
+        """The first `n_rows` of the runs of `run` rows that begin at `starts`, in that order."""
+        return copy.copy(self)._point_at(self.matrix, read_only(starts), run, n_rows)
+
+    def sample(self, n_rows: int) -> "Block":
+        if 2 * n_rows > self.n_rows:
+            return self
+        # Runs keep reads efficient. One at a random place in each stretch of rows covers sorted
+        # data evenly, and has no period for the data to share.
+        run = min(max(n_rows // 2048, 16), 256) // 16 * 16
+        n_runs = max(1, n_rows // run)
+        stretch = self.matrix.n_rows / n_runs
+        if stretch < 2 * run:
+            return self
+        jitter = np.random.default_rng(n_runs).random(n_runs) * (stretch - run)
+        starts = (np.arange(n_runs) * stretch + jitter).astype(np.int64)
+        return self.in_runs(starts, run, n_runs * run)
+
+    def select(self, columns: np.ndarray) -> "Block":
+        matrix = self.matrix.select(columns)
+        return copy.copy(self)._point_at(matrix, self._starts, self._run, self.n_rows)
+
+    def centre(self) -> np.ndarray:
+        return self.matrix.centre()
+
+    def check_finite(self) -> None:
+        self.matrix.check_finite()
+
+    def scan(self, centre: np.ndarray, precision: np.dtype, reused: bool, n_parts: int) -> Scan:
+        padded_centre = aligned_zeros((padded(self.n_columns, SPAN),), precision)
+        padded_centre[: self.n_columns] = centre
+        shape = self.matrix.tile_shape(precision, reused or self.n_scores > 1)
+        layout = self.matrix.layout
+        return Scan(layout, padded_centre, shape, self._starts, self._run, 0, self.n_rows, n_parts)
+
+    def sums(self, request: Request) -> Sums:
+        coefficients, centre, precision, detail, direction = request
+        matrix, n_scores = self.matrix, self.n_scores
+        n_pairs = max(1, n_scores * (n_scores - 1) // 2) if detail >= Detail.POOLED else 0
+        n_grams = n_pairs if detail == Detail.HESSIAN else min(n_pairs, 1)
+        columns_shape = (min(detail, Detail.MEANS) + 1, *matrix.packed_shape(n_scores))
+        gram_shape = (n_grams, 1 + padded(self.n_head + 1, BLOCK), padded(self.n_columns + 1, SPAN))
+        size = math.prod(columns_shape) + math.prod(gram_shape)
+        cost = self.pass_cost - CALL_COST + n_grams * self.gram_cost
+        # Each part's sums must be zeroed and added up, which should stay small beside its work.
+        n_parts = count_parts(cost, max(2, min(cost / (100 * size), PARTS_BUDGET / size)))
+        job = Sum(
+            self.scan(centre, precision, n_grams > 0, n_parts),
+            self.link,
+            self.targets,
+            pack(matrix, coefficients, precision),
+            _NO_MODEL[precision] if direction is None else pack(matrix, direction, precision),
+            np.zeros((n_parts, passes.RESIDUALS + 2 * n_scores + n_pairs + 8)),
+            aligned_zeros((n_parts, *columns_shape), FLOAT64),
+            aligned_zeros((n_parts, *gram_shape), FLOAT64) if n_grams else _NO_GRAMS,
+        )
+        _run_scan(job, cost, self.n_threads)
+        return self._collect(job, detail, n_pairs)
+
+    def _collect(self, job: Sum, detail: Detail, n_pairs: int) -> Sums:
+        n_scores, d, head = self.n_scores, self.n_columns, self.n_head
+        totals = _add_parts(job.totals)
+        by_score = totals[passes.RESIDUALS :]
+        moments = np.empty((job.columns.shape[1], 1 + d, n_scores))
+        moments[:, 1:] = self.matrix.unpack(_add_parts(job.columns), n_scores)
+        moments[0, 0], moments[1:, 0] = by_score[:n_scores], by_score[n_scores : 2 * n_scores]
+        sums = Sums(float(totals[passes.WEIGHT]), float(totals[passes.LOSS]), *moments)
+        if detail >= Detail.POOLED:
+            sums.pairs = by_score[2 * n_scores : 2 * n_scores + n_pairs]
+            upper = _add_parts(job.grams)
+            grams = sums.grams = np.empty((len(upper), 1 + head, 1 + d))
+            grams[:, 0, 0] = sums.pairs if len(upper) == n_pairs else moments[1, 0].sum()
+            grams[:, :, 1:] = upper[:, : 1 + head, :d]
+            if head > self.matrix.n_numeric:
+                levels = np.arange(1 + self.matrix.n_numeric, 1 + head)
+                grams[:, levels, levels] = grams[:, 0, levels]
+            square = grams[:, :, : 1 + head]
+            np.copyto(square, square.swapaxes(1, 2), where=np.tri(1 + head, k=-1, dtype=bool))
+        return sums
+
+
+def _add_parts(parts: np.ndarray) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else parts.sum(axis=0)
+
+
+def _run_scan(job: Sum | Predict, cost: float, n_threads: int | None) -> None:
+    ranges = launches(job.scan.end, cost)
+    for begin, end in ranges:
+        if len(ranges) > 1:
+            job = job._replace(scan=job.scan._replace(begin=begin, end=end))
+        run(job, job.scan.n_parts, n_threads)
+
+
+def predict(
+    matrix: Matrix,
+    coefficients: np.ndarray,
+    output: int,
+    dtype: np.dtype = FLOAT64,
+    offsets: np.ndarray | None = None,
+    n_threads: int | None = None,
+) -> np.ndarray:
+    """Margins, probabilities, their logarithms or class codes, by `output`, for uncentred X.
+
+    The arithmetic is float64, since large column means cancel against the intercept.
+    """
+    n_rows, n_scores = matrix.n_rows, coefficients.shape[1]
+    width = n_scores if output == passes.MARGINS else max(n_scores, 2)
+    n_values = 0 if output == passes.CLASSES else n_rows
+    cost = n_rows * matrix.row_cost(n_scores)
+    n_parts = count_parts(cost)
+    shape = matrix.tile_shape(FLOAT64, n_scores > 1)
+    if n_rows < shape.n_rows:  # clearing a whole tile would outlast the work
+        shape = matrix.tile_shape(FLOAT64, False)
+    centre = np.zeros(padded(matrix.n_numeric, SPAN))
+    job = Predict(
+        Scan(matrix.layout, centre, shape, _ROW_ZERO, n_rows, 0, n_rows, n_parts),
+        link_for(n_scores),
+        Targets(_NO_LABELS, _NO_WEIGHTS, _NO_WEIGHTS, 1.0, _or_empty(offsets, _NO_OFFSETS)),
+        pack(matrix, coefficients, FLOAT64),
+        output,
+        np.empty((n_values, width), dtype),
+        np.empty(n_rows - n_values, np.intp),
+        np.zeros(n_parts),
+    )
+    _run_scan(job, cost, n_threads)
+    if not math.isfinite(sum(job.checksums.tolist())):
+        matrix.check_finite()
+    return job.classes if output == passes.CLASSES else job.values

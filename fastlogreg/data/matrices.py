@@ -1,0 +1,266 @@
+"""X as the kernels read it: one class for each layout, none of which copies the values."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.memory import COLUMN_DTYPES
+from ..kernels.parallel import read_only
+from ..kernels.products import BLOCK, SPAN, padded
+from ..kernels.rows import Rows
+from ..kernels.sparse import Sparse
+from ..kernels.table import Table
+from ..kernels.tiles import TileShape, line_length
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+NO_INDICES = read_only(np.empty(0, np.int64))
+SEARCH_CHUNK = 1 << 20  # values at a time, when looking for a bad one
+
+
+def precision_for(dtype: np.dtype) -> np.dtype:
+    """The cheapest arithmetic that holds these values exactly."""
+    return FLOAT32 if dtype == FLOAT32 or dtype.itemsize <= 2 else FLOAT64
+
+
+def _numbers(values: np.ndarray) -> np.ndarray:
+    return values.view(np.uint8) if values.dtype.kind == "b" else values
+
+
+class Matrix(ABC):
+    """Columns are counted as coefficients, so a categorical column counts once for each level."""
+
+    layout: Any
+    n_rows: int
+    n_columns: int
+    n_numeric: int  # the rest are indicators of levels
+    n_head: int  # columns before the last category, whose own block of a Gram matrix is diagonal
+    precision: np.dtype
+    names: Sequence[str] | None = None  # of the numeric columns, for messages
+
+    @abstractmethod
+    def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
+        """`reused` says that each value serves many products, which then outweigh its read."""
+
+    @abstractmethod
+    def select(self, columns: np.ndarray) -> "Matrix":
+        """Some columns, given in rising order."""
+
+    @abstractmethod
+    def numeric_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        """A dense copy of the numeric columns of a few rows."""
+
+    def packed_shape(self, n_scores: int) -> tuple[int, int]:
+        return 1 if n_scores == 1 else padded(n_scores, BLOCK), padded(self.n_columns + 1, SPAN)
+
+    def unpack(self, packed: np.ndarray, n_scores: int) -> np.ndarray:
+        """A (..., columns, scores) view of packed coefficients."""
+        return packed[..., :n_scores, : self.n_columns].swapaxes(-1, -2)
+
+    def row_cost(self, n_scores: int) -> float:
+        """Of one row in a gradient pass."""
+        size = self.n_numeric * self.precision.itemsize
+        products = 0 if n_scores == 1 else (size + 64) * n_scores / 40
+        return 6 + size / 8 + products + 2 * n_scores
+
+    def gram_cost(self) -> float:
+        """Of one row in one Gram matrix."""
+        return 4 + self.n_numeric * (self.n_numeric / 2 + 24) * self.precision.itemsize / 100
+
+    def centre(self) -> np.ndarray:
+        """A typical value of each column. A median, since one wild value drags a mean away."""
+        count = min(self.n_rows, 31)
+        # The golden ratio spreads rows evenly, with no period for the data to share.
+        rows = (np.arange(count) * 0.6180339887 % 1 * self.n_rows).astype(np.int64)
+        centre = np.zeros(self.n_columns)
+        centre[: self.n_numeric] = np.sort(self.numeric_rows(rows), axis=0)[count // 2]
+        return centre
+
+    def find_non_finite(self) -> tuple[int, int, float] | None:
+        """The row, column and value of the first NaN or infinity."""
+        step = max(1, SEARCH_CHUNK // max(self.n_numeric, 1))
+        for start in range(0, self.n_rows, step):
+            values = self.numeric_rows(slice(start, start + step))
+            if not (finite := np.isfinite(values)).all():
+                row, column = divmod(int(finite.argmin()), self.n_numeric)
+                return start + row, column, values[row, column]
+        return None
+
+    def check_finite(self) -> None:
+        """Too slow for every call: passes notice a bad value, and this then finds it."""
+        if found := self.find_non_finite():
+            row, column, value = found
+            name = column if self.names is None else repr(self.names[column])
+            raise ValueError(
+                f"Input X contains {'NaN' if np.isnan(value) else 'infinity'} at row {row}, "
+                f"column {name}. Drop or impute such values first."
+            )
+
+
+class RowMatrix(Matrix):
+    """A dense array with any non-negative strides; fastest where its rows are contiguous."""
+
+    def __init__(self, array: np.ndarray, columns: np.ndarray | None = None) -> None:
+        self._array = array = _numbers(array)
+        self._columns = columns
+        self.n_rows = len(array)
+        self.n_columns = array.shape[1] if columns is None else len(columns)
+        self.n_numeric = self.n_head = self.n_columns
+        self.precision = precision_for(array.dtype)
+        if array.flags.c_contiguous:
+            values, stride, step = array.reshape(-1), array.shape[1], 1
+        else:
+            stride, step = (size // array.itemsize for size in array.strides)
+            span = (len(array) - 1) * stride + (array.shape[1] - 1) * step + 1
+            values = np.lib.stride_tricks.as_strided(array, (span,), (array.itemsize,))
+        positions = NO_INDICES
+        if columns is not None or step != 1:
+            positions = read_only(
+                step * (np.arange(self.n_columns) if columns is None else columns)
+            )
+        self.layout = Rows(read_only(values), stride, self.n_columns, positions)
+
+    def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
+        width = line_length(self.n_columns)
+        fitting = 16_384 // (
+            width * precision.itemsize
+        )  # in the first-level cache, with its source
+        n_rows = max(128 if reused and width <= 2048 else 16, min(fitting // 16 * 16, 256))
+        return TileShape(n_rows, n_rows, width, 0)
+
+    def select(self, columns: np.ndarray) -> Matrix:
+        return RowMatrix(self._array, columns if self._columns is None else self._columns[columns])
+
+    def numeric_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        values = self._array[rows]
+        return values if self._columns is None else values[:, self._columns]
+
+
+class Category(NamedTuple):
+    """A categorical column. The caller has checked that every code is in [-1, len(levels) - 1)."""
+
+    codes: np.ndarray
+    levels: np.ndarray  # at code + 1: the level's place among this column's coefficients, or -1
+    n_levels: int
+
+
+class TableMatrix(Matrix):
+    """Contiguous columns of any dtypes. The category with the most levels should come last."""
+
+    def __init__(
+        self,
+        numeric: Sequence[np.ndarray] | np.ndarray,
+        categories: Sequence[Category] = (),
+        n_rows: int | None = None,
+    ) -> None:
+        """`numeric` is a list of columns, or the transpose of a column-major array."""
+        self._numeric, self._categories = numeric, categories  # these keep the addresses alive
+        self.n_rows = len(numeric[0]) if n_rows is None else n_rows
+        self.n_numeric = len(numeric)
+        self.n_columns = self.n_numeric + sum(category.n_levels for category in categories)
+        self.n_head = self.n_columns - (categories[-1].n_levels if categories else 0)
+        columns = np.empty((self.n_numeric + len(categories), 4), np.int64)
+        if isinstance(numeric, np.ndarray):
+            columns[: self.n_numeric] = self._describe(numeric)
+            columns[: self.n_numeric, 0] += numeric.strides[0] * np.arange(self.n_numeric)
+            dtypes = {numeric.dtype}
+        else:
+            for j, column in enumerate(numeric):
+                columns[j] = self._describe(column)
+            dtypes = {column.dtype for column in numeric}
+        self.precision = max(map(precision_for, dtypes), default=FLOAT64)
+        slots, first, base = [NO_INDICES], self.n_numeric, 1
+        for j, (codes, levels, n_levels) in enumerate(categories, self.n_numeric):
+            columns[j] = self._describe(codes, base)
+            slots.append(np.where(levels < 0, self.n_columns, np.int64(first) + levels))
+            first, base = first + n_levels, base + len(levels)
+        self.layout = Table(columns, self.n_numeric, np.concatenate(slots))
+
+    @staticmethod
+    def _describe(values: np.ndarray, slot_of_zero: int = 0) -> tuple[int, int, int, int]:
+        kind = COLUMN_DTYPES.index(_numbers(values).dtype)
+        return values.ctypes.data, values.itemsize, kind, slot_of_zero
+
+    def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
+        height = padded(self.n_numeric, BLOCK)
+        fitting = 262_144 // (max(height, 1) * precision.itemsize)  # in the second-level cache
+        n_rows = max(64, min(fitting // SPAN * SPAN, 256))
+        return TileShape(n_rows, height, line_length(n_rows), len(self._categories))
+
+    def select(self, columns: np.ndarray) -> Matrix:
+        numeric = [self._numeric[j] for j in columns[columns < self.n_numeric]]
+        categories, first = [], self.n_numeric
+        for codes, levels, n_levels in self._categories:
+            kept = columns[(columns >= first) & (columns < first + n_levels)] - first
+            places = np.full(n_levels + 1, -1)  # a level of -1 reads the last
+            places[kept] = np.arange(len(kept))
+            if len(kept):
+                categories.append(Category(codes, places[levels], len(kept)))
+            first += n_levels
+        selected = TableMatrix(numeric, categories, self.n_rows)
+        selected.precision = self.precision
+        return selected
+
+    def numeric_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        if isinstance(self._numeric, np.ndarray):
+            return self._numeric.T[rows]
+        return np.array([column[rows] for column in self._numeric] or [[]], np.float64).T
+
+    def centre(self) -> np.ndarray:
+        return super().centre() if self.n_numeric else np.zeros(self.n_columns)
+
+    def find_non_finite(self) -> tuple[int, int, float] | None:
+        return super().find_non_finite() if self.n_numeric else None
+
+    def row_cost(self, n_scores: int) -> float:
+        return super().row_cost(n_scores) + len(self._categories) * (2 + 4 * n_scores)
+
+    def gram_cost(self) -> float:
+        count = len(self._categories)
+        return super().gram_cost() + 2.5 * count * (1 + self.n_numeric + count / 2)
+
+
+class SparseMatrix(Matrix):
+    """A CSR matrix whose structure the caller has checked."""
+
+    precision = FLOAT64
+
+    def __init__(self, csr: Any) -> None:
+        self._csr = csr
+        self.n_rows, self.n_columns = csr.shape
+        self.n_numeric = self.n_head = self.n_columns
+        self._row_size = int(csr.indptr[-1]) / max(self.n_rows, 1)
+        arrays = _numbers(csr.data), csr.indices, csr.indptr
+        self.layout = Sparse(*(read_only(np.ascontiguousarray(array)) for array in arrays))
+
+    def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
+        return TileShape(64, 0, 0, 2)
+
+    def packed_shape(self, n_scores: int) -> tuple[int, int]:
+        return self.n_columns, 1 if n_scores == 1 else padded(n_scores, 8)
+
+    def unpack(self, packed: np.ndarray, n_scores: int) -> np.ndarray:
+        return packed[..., :n_scores]
+
+    def select(self, columns: np.ndarray) -> Matrix:
+        return SparseMatrix(self._csr[:, columns])
+
+    def numeric_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self._csr[rows].toarray()
+
+    def row_cost(self, n_scores: int) -> float:
+        return 25 + 4 * n_scores + self._row_size * (4 if n_scores == 1 else 4 + n_scores)
+
+    def gram_cost(self) -> float:
+        return 20 + 2 * self._row_size * (self._row_size + 2)
+
+    def centre(self) -> np.ndarray:
+        return np.zeros(self.n_columns)
+
+    def find_non_finite(self) -> tuple[int, int, float] | None:
+        data, indices, indptr = self.layout
+        if (finite := np.isfinite(data[: indptr[-1]])).all():
+            return None
+        entry = finite.argmin()
+        return int(np.searchsorted(indptr, entry, "right")) - 1, int(indices[entry]), data[entry]

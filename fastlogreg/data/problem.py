@@ -1,0 +1,107 @@
+"""A training set: a source of rows, with what is needed to name the result."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .block import Block
+from .inputs import Design, Schema
+from .labels import Labels
+from .source import Source
+from .weights import checked_offsets, checked_weights, class_weights
+
+
+class Problem(NamedTuple):
+    source: Source
+    classes: np.ndarray
+    schema: Schema
+    dtype: np.dtype  # of results
+    places: np.ndarray | None  # see `Design`
+    width: int
+    has_offset: bool
+
+    def to_public(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`coef_` and `intercept_`, in float64, from uncentred coefficients."""
+        if self.places is None:
+            return coefficients[1:].T.copy(), coefficients[0].copy()
+        coef = np.zeros((coefficients.shape[1], self.width))
+        coef[:, self.places] = coefficients[1:].T
+        return coef, coefficients[0].copy()
+
+
+def from_public(coef: np.ndarray, intercept: Any, places: np.ndarray | None) -> np.ndarray:
+    """Uncentred coefficients of shape (1 + matrix columns, scores)."""
+    coef = coef if places is None else coef[:, places]
+    coefficients = np.empty((1 + coef.shape[1], len(coef)))
+    coefficients[0], coefficients[1:] = intercept, coef.T
+    return coefficients
+
+
+def check_classes(classes: np.ndarray, totals: np.ndarray) -> None:
+    """`totals` holds each class's weight."""
+    if len(classes) < 2:
+        raise ValueError(
+            "This solver needs samples of at least 2 classes in the data, but the data contains "
+            f"only one class: {classes.tolist()[0]!r}."
+        )
+    if not totals.any():
+        raise ValueError(
+            "Sample weights must contain at least one non-zero number: all weights are zero."
+        )
+    if not np.isfinite(totals.sum()):
+        raise ValueError("The sum of the weights overflows float64. Rescale them.")
+    if np.count_nonzero(totals) < 2:
+        raise ValueError(
+            f"Only one class, {classes[totals > 0].tolist()[0]!r}, has any weight. "
+            "A fit needs at least 2 classes."
+        )
+
+
+def check_lengths(design: Design, labels: Labels) -> None:
+    if len(labels.codes) != design.matrix.n_rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"X has {design.matrix.n_rows} rows and y has {len(labels.codes)}."
+        )
+
+
+def class_totals(labels: Labels, weights: np.ndarray | None) -> np.ndarray:
+    if weights is None:
+        return labels.counts.astype(np.float64)
+    totals = np.zeros(len(labels.classes))
+    for start in range(0, len(weights), 1 << 16):  # in pieces, since bincount widens the codes
+        piece = slice(start, start + (1 << 16))
+        totals += np.bincount(labels.codes[piece], weights[piece], len(totals))
+    return totals
+
+
+def in_memory(
+    design: Design,
+    labels: Labels,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    offset: Any = None,
+    n_threads: int | None = None,
+) -> Problem:
+    check_lengths(design, labels)
+    matrix, classes = design.matrix, labels.classes
+    weights = checked_weights(sample_weight, matrix.n_rows)
+    totals = class_totals(labels, weights)
+    check_classes(classes, totals)
+    by_class = class_weights(class_weight, classes, totals)
+    if by_class is not None:
+        check_classes(classes, totals * by_class)
+    offsets = checked_offsets(offset, matrix.n_rows, 1 if len(classes) == 2 else len(classes))
+    block = Block(
+        matrix,
+        labels.codes,
+        totals,
+        weights=weights,
+        class_weights=by_class,
+        offsets=offsets,
+        n_threads=n_threads,
+    )
+    width = matrix.n_columns if design.width is None else design.width
+    return Problem(
+        block, classes, design.schema, design.dtype, design.places, width, offset is not None
+    )

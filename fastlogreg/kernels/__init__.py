@@ -1,0 +1,1 @@
+"""Compiled loops. They check nothing: `fastlogreg.data` makes their input safe."""

@@ -1,0 +1,58 @@
+"""Turn labels into class codes by their bytes, which needs no sort and serves every dtype."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compilation import inlined
+from .memory import at, store
+from .parallel import Team, next_part, work
+
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well
+
+
+class Match(NamedTuple):
+    words: np.ndarray  # (rows, words): the labels' bytes
+    known: np.ndarray  # (patterns, words)
+    buckets: np.ndarray  # an open-addressed table of patterns, a power of two long; -1 is empty
+    pattern_codes: np.ndarray
+    codes: np.ndarray  # out; `unknown` where no pattern matches
+    unknown: int
+    counts: np.ndarray  # out: (parts, patterns and padding)
+
+
+def bucket_of(words: Any, row: int, n_buckets: int) -> int:
+    mixed = np.uint64(0)
+    for j in range(words.shape[1]):
+        mixed = (mixed ^ (mixed >> np.uint64(32)) ^ np.uint64(words[row, j])) * MULTIPLIER
+    return np.int64((mixed ^ (mixed << np.uint64(32))) >> np.uint64(44)) & (n_buckets - 1)  # type: ignore[return-value]
+
+
+inlined(bucket_of)
+
+
+@inlined
+def _differs(job: Match, row: int, pattern: int) -> bool:
+    differs = False
+    for j in range(job.words.shape[1]):
+        differs |= at(job.words, (row, j)) != at(job.known, (pattern, j))
+    return differs
+
+
+@work.register(Match)
+def match_parts(job: Match, queue: Any, team: Team) -> None:
+    n_rows, n_parts, n_buckets = len(job.words), len(job.counts), len(job.buckets)
+    part = next_part(queue)
+    while part < n_parts:
+        for row in range(n_rows * part // n_parts, n_rows * (part + 1) // n_parts):
+            bucket = bucket_of(job.words, row, n_buckets)
+            pattern = at(job.buckets, bucket)
+            while pattern >= 0 and _differs(job, row, pattern):
+                bucket = (bucket + 1) & (n_buckets - 1)
+                pattern = at(job.buckets, bucket)
+            if pattern < 0:
+                store(job.codes, row, job.unknown)
+            else:
+                store(job.codes, row, at(job.pattern_codes, pattern))
+                store(job.counts, (part, pattern), at(job.counts, (part, pattern)) + 1)
+        part = next_part(queue)

@@ -1,0 +1,176 @@
+"""The loss and its derivatives as functions of a tile's margins, for two classes and for many."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compilation import generic, inlined, kernel
+from .elementary import exp_minus, exp_minus_flushed, log1p
+from .memory import load, store
+from .simd import lanes, magnitude, splat, total, where
+from .tiles import Tile
+
+
+class Sigmoid(NamedTuple):
+    n_scores: int = 1
+
+
+class Softmax(NamedTuple):
+    n_scores: int
+
+
+def link_for(n_scores: int) -> Sigmoid | Softmax:
+    return Sigmoid() if n_scores == 1 else Softmax(n_scores)
+
+
+@generic
+def differentiate(link: Any, tile: Tile, count: int) -> float:
+    """Fill the tile's weighted residuals and curvatures from its margins. Return its loss."""
+
+
+@generic
+def apply_curvature(link: Any, tile: Tile, count: int) -> None:
+    """Multiply the tile's residuals by each row's Hessian, after `differentiate`."""
+
+
+@generic
+def weigh_pair(link: Any, tile: Tile, count: int, first: int, second: int) -> None:
+    """Set `pair_weights` to each row's curvature between two classes, after `differentiate`."""
+
+
+@generic
+def fill_probabilities(link: Any, tile: Tile, count: int, logarithms: bool) -> None:
+    """Put each class's probabilities, or their logarithms, in its line of the tile's residuals."""
+
+
+@inlined
+def sigmoid_of(z: Any, e: Any) -> Any:
+    """The sigmoid of z, given e = exp(-|z|)."""
+    return where(z > 0.0, 1.0, e) / (1.0 + e)
+
+
+@inlined
+def softplus_of(z: Any, e: Any) -> Any:
+    """log(1 + exp(z)), given e = exp(-|z|). It is the loss of a margin z against the label."""
+    return where(z > 0.0, z, 0.0) + log1p(e)
+
+
+@differentiate.register(Sigmoid)
+def differentiate_sigmoid(link: Sigmoid, tile: Tile, count: int) -> float:
+    loss = splat(0, tile.margins)
+    for i in range(0, count, lanes(loss)):
+        # Working against the label keeps tiny residuals exact, where p - 1 would round to zero.
+        sign, weight = 1.0 - 2.0 * load(tile.labels, (0, i)), load(tile.weights, (0, i))
+        against = sign * load(tile.margins, (0, i))
+        e = exp_minus_flushed(magnitude(against))
+        likelier = 1.0 / (1.0 + e)
+        loss += weight * softplus_of(against, e)
+        store(tile.residuals, (0, i), weight * sign * likelier * where(against > 0.0, 1.0, e))
+        store(tile.curvatures, (0, i), weight * e * likelier * likelier)
+    return total(loss)
+
+
+@apply_curvature.register(Sigmoid)
+def apply_sigmoid_curvature(link: Sigmoid, tile: Tile, count: int) -> None:
+    for i in range(0, count, lanes(tile.margins)):
+        store(tile.residuals, (0, i), load(tile.residuals, (0, i)) * load(tile.curvatures, (0, i)))
+
+
+@weigh_pair.register(Sigmoid)
+def weigh_sigmoid_pair(link: Sigmoid, tile: Tile, count: int, first: int, second: int) -> None:
+    for i in range(0, count, lanes(tile.margins)):
+        store(tile.pair_weights, (0, i), load(tile.curvatures, (0, i)))
+
+
+@fill_probabilities.register(Sigmoid)
+def fill_sigmoid_probabilities(link: Sigmoid, tile: Tile, count: int, logarithms: bool) -> None:
+    for i in range(0, count, lanes(tile.margins)):
+        z = load(tile.margins, (0, i))
+        e = exp_minus(magnitude(z))
+        if logarithms:
+            store(tile.residuals, (0, i), 0.0 - softplus_of(z, e))
+            store(tile.residuals, (1, i), 0.0 - softplus_of(0.0 - z, e))
+        else:
+            store(tile.residuals, (0, i), sigmoid_of(0.0 - z, e))
+            store(tile.residuals, (1, i), sigmoid_of(z, e))
+
+
+@inlined
+def _largest(margins: Any, n_scores: int, i: int) -> Any:
+    largest = splat(-np.inf, margins)
+    for k in range(n_scores):
+        z = load(margins, (k, i))
+        largest = where(z > largest, z, largest)
+    return largest
+
+
+@differentiate.register(Softmax)
+def differentiate_softmax(link: Softmax, tile: Tile, count: int) -> float:
+    """Also turns the tile's margins into probabilities, from which the Hessian is made."""
+    margins = tile.margins
+    loss = splat(0, margins)
+    for i in range(0, count, lanes(margins)):
+        label, weight = load(tile.labels, (0, i)), load(tile.weights, (0, i))
+        largest = _largest(margins, link.n_scores, i)
+        behind = own = others = splat(0, margins)
+        for k in range(link.n_scores):
+            below = largest - load(margins, (k, i))
+            e = exp_minus_flushed(below)
+            store(margins, (k, i), e)
+            behind, own = where(label == k, below, behind), where(label == k, e, own)
+            others += where(label == k, 0.0, e)
+        loss += weight * (behind + log1p(others + (own - 1.0)))
+        share = 1.0 / (own + others)
+        for k in range(link.n_scores):
+            p = load(margins, (k, i)) * share
+            rest = where(label == k, others * share, 1.0 - p)
+            store(margins, (k, i), p)
+            store(tile.residuals, (k, i), weight * where(label == k, 0.0 - rest, p))
+            store(tile.curvatures, (k, i), weight * p * rest)
+    return total(loss)
+
+
+@apply_curvature.register(Softmax)
+def apply_softmax_curvature(link: Softmax, tile: Tile, count: int) -> None:
+    for i in range(0, count, lanes(tile.margins)):
+        weight, mean = load(tile.weights, (0, i)), splat(0, tile.margins)
+        for k in range(link.n_scores):
+            mean += load(tile.margins, (k, i)) * load(tile.residuals, (k, i))
+        for k in range(link.n_scores):
+            change = load(tile.residuals, (k, i)) - mean
+            store(tile.residuals, (k, i), weight * load(tile.margins, (k, i)) * change)
+
+
+@weigh_pair.register(Softmax)
+def weigh_softmax_pair(link: Softmax, tile: Tile, count: int, first: int, second: int) -> None:
+    for i in range(0, count, lanes(tile.margins)):
+        both = load(tile.margins, (first, i)) * load(tile.margins, (second, i))
+        store(tile.pair_weights, (0, i), load(tile.weights, (0, i)) * both)
+
+
+@fill_probabilities.register(Softmax)
+def fill_softmax_probabilities(link: Softmax, tile: Tile, count: int, logarithms: bool) -> None:
+    margins, out = tile.margins, tile.residuals
+    for i in range(0, count, lanes(margins)):
+        largest = _largest(margins, link.n_scores, i)
+        # The sum less its leading 1, so that a log-probability near zero keeps its digits.
+        smaller, ties = splat(0, margins), splat(-1, margins)
+        for k in range(link.n_scores):
+            below = largest - load(margins, (k, i))
+            e = exp_minus(below)
+            store(out, (k, i), below if logarithms else e)
+            smaller += where(below == 0.0, 0.0, e)
+            ties += where(below == 0.0, e, 0.0)
+        rest = smaller + ties
+        log_sum, share = log1p(rest), 1.0 / (1.0 + rest)
+        for k in range(link.n_scores):
+            kept = load(out, (k, i))
+            store(out, (k, i), (0.0 - kept) - log_sum if logarithms else kept * share)
+
+
+@kernel
+def line_total(lines: Any, line: int, count: int) -> float:
+    result = splat(0, lines)
+    for i in range(0, count, lanes(lines)):
+        result += load(lines, (line, i))
+    return total(result)

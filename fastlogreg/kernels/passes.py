@@ -1,0 +1,222 @@
+"""The passes over X. Each joins a layout to a link, tile by tile, and reads memory once."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import links
+from .compilation import inlined, kernel
+from .links import line_total
+from .memory import add_to, at, load, load_up_to, release, store
+from .parallel import Team, next_part, work
+from .simd import lanes, splat
+from .tiles import Tile, TileShape, add_columns, add_gram, add_margins, new_tile, stage
+
+
+class Scan(NamedTuple):
+    """Which rows to read. Position q is row `starts[q // run] + q % run`."""
+
+    X: Any
+    centre: np.ndarray  # subtracted from dense columns; its dtype is that of the arithmetic
+    shape: TileShape
+    starts: np.ndarray
+    run: int
+    begin: int  # positions
+    end: int
+    n_parts: int
+
+
+class Model(NamedTuple):
+    packed: np.ndarray
+    intercepts: np.ndarray
+
+
+class Targets(NamedTuple):
+    """What each row has beside X. An array that is not needed is empty."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    class_weights: np.ndarray
+    weight_scale: float  # brings weights near 1, which float32 can hold
+    offsets: np.ndarray  # (rows, scores)
+
+
+GRADIENT, SQUARES, MEANS = range(3)  # along the second axis of `Sum.columns`
+LOSS, WEIGHT, RESIDUALS = range(3)  # places in `Sum.totals`
+
+
+class Sum(NamedTuple):
+    """Sums over rows, in float64, with a first axis for the parts. Shapes say what is wanted."""
+
+    scan: Scan
+    link: Any
+    targets: Targets
+    model: Model
+    direction: Model  # if not empty, the Hessian's product with it takes the gradient's place
+    totals: np.ndarray  # loss, weight, each score's residuals and curvatures, each pair's curvature
+    columns: np.ndarray  # packed: the gradient; then curvature times x**2; then curvature times x
+    grams: np.ndarray  # none; one for each pair of classes; or one, weighted by all pairs together
+
+
+MARGINS, PROBABILITIES, LOG_PROBABILITIES, CLASSES = range(4)
+
+
+class Predict(NamedTuple):
+    scan: Scan
+    link: Any
+    targets: Targets
+    model: Model
+    output: int
+    values: np.ndarray  # (rows, scores or classes)
+    classes: np.ndarray
+    checksums: np.ndarray  # of each part's margins: a NaN or an infinity in X shows here
+
+
+@inlined
+def part_bounds(scan: Scan, part: int) -> tuple[int, int]:
+    size = scan.end - scan.begin
+    return scan.begin + size * part // scan.n_parts, scan.begin + size * (part + 1) // scan.n_parts
+
+
+@inlined
+def _row_at(scan: Scan, position: int) -> int:
+    return at(scan.starts, position // scan.run) + position % scan.run
+
+
+@kernel
+def _start_margins(model: Model, count: int, out: Any) -> None:
+    for k in range(len(model.intercepts)):
+        for i in range(0, count, lanes(out)):
+            store(out, (k, i), splat(at(model.intercepts, k), out))
+
+
+@kernel
+def _stage_targets(targets: Targets, row: int, count: int, tile: Tile, place: int) -> None:
+    weights, step = tile.weights, lanes(tile.weights)
+    if targets.labels.size:
+        for i in range(0, count, step):
+            store(
+                tile.labels, (0, place + i), load_up_to(targets.labels, row + i, count - i, weights)
+            )
+            store(weights, (0, place + i), splat(targets.weight_scale, weights))
+    if targets.weights.size:
+        for i in range(0, count, lanes(targets.weights)):
+            given = load_up_to(targets.weights, row + i, count - i, targets.weights)
+            store(weights, (0, place + i), given * targets.weight_scale)
+    if targets.class_weights.size:
+        for i in range(count):
+            factor = at(targets.class_weights, at(targets.labels, row + i))
+            store(weights, (0, place + i), at(weights, (0, place + i)) * factor)
+    for k in range(targets.offsets.shape[1]):
+        for i in range(count):
+            add_to(tile.margins, (k, place + i), at(targets.offsets, (row + i, k)))
+
+
+@kernel
+def load_tile(
+    scan: Scan, targets: Targets, model: Model, begin: int, count: int, tile: Tile
+) -> None:
+    """Stage `count` rows from position `begin` on, and compute their margins."""
+    _start_margins(model, count, tile.margins)
+    place = np.int64(0)
+    while place < count:
+        position = begin + place
+        row, length = _row_at(scan, position), min(count - place, scan.run - position % scan.run)
+        ahead = _row_at(scan, min(position + count, scan.end - 1))
+        stage(scan.X, scan.centre, row, length, ahead, tile, place)
+        _stage_targets(targets, row, length, tile, place)
+        place += length
+    add_margins(scan.X, tile, count, len(model.intercepts), model.packed, tile.margins)
+    # Lanes past the last row count for nothing, whatever an earlier tile left there.
+    store(tile.weights, (0, count), splat(0, tile.weights))
+    for k in range(len(model.intercepts)):
+        store(tile.margins, (k, count), splat(0, tile.margins))
+
+
+@kernel
+def _add_grams(job: Sum, tile: Tile, count: int, part: int) -> None:
+    n_scores, grams = job.link.n_scores, job.grams[part]
+    pair = np.int64(0)
+    for first in range(max(n_scores, 2)):
+        for second in range(first):
+            links.weigh_pair(job.link, tile, count, first, second)
+            curvature = line_total(tile.pair_weights, 0, count)
+            add_to(job.totals, (part, RESIDUALS + 2 * n_scores + pair), curvature)
+            if len(grams) > 1:
+                add_gram(job.scan.X, tile, count, grams[pair])
+            pair += 1
+    if len(grams) == 1:
+        for i in range(0, count, lanes(tile.curvatures)):
+            pooled = splat(0, tile.curvatures)
+            for k in range(n_scores):
+                pooled += load(tile.curvatures, (k, i))
+            store(tile.pair_weights, (0, i), pooled)
+        add_gram(job.scan.X, tile, count, grams[0])
+
+
+@work.register(Sum)
+def sum_parts(job: Sum, queue: Any, team: Team) -> None:
+    scan, n_scores, totals = job.scan, job.link.n_scores, job.totals
+    tile = new_tile(scan.shape, n_scores, scan.centre, job.grams.size > 0)
+    part = next_part(queue)
+    while part < scan.n_parts:
+        start, stop = part_bounds(scan, part)
+        for begin in range(start, stop, scan.shape.n_rows):
+            count = min(scan.shape.n_rows, stop - begin)
+            load_tile(scan, job.targets, job.model, begin, count, tile)
+            add_to(totals, (part, LOSS), links.differentiate(job.link, tile, count))
+            add_to(totals, (part, WEIGHT), line_total(tile.weights, 0, count))
+            if job.direction.intercepts.size:
+                _start_margins(job.direction, count, tile.residuals)
+                add_margins(scan.X, tile, count, n_scores, job.direction.packed, tile.residuals)
+                links.apply_curvature(job.link, tile, count)
+            for k in range(n_scores):
+                add_to(totals, (part, RESIDUALS + k), line_total(tile.residuals, k, count))
+                add_to(
+                    totals, (part, RESIDUALS + n_scores + k), line_total(tile.curvatures, k, count)
+                )
+            if job.grams.size:
+                _add_grams(job, tile, count, part)
+            for moment in GRADIENT, MEANS, SQUARES:
+                if moment < job.columns.shape[1]:
+                    factors = tile.residuals if moment == GRADIENT else tile.curvatures
+                    out = job.columns[part, moment]
+                    add_columns(scan.X, tile, count, n_scores, factors, moment == SQUARES, out)
+        part = next_part(queue)
+    release(tile)
+
+
+@kernel
+def _write_classes(margins: Any, n_scores: int, count: int, classes: Any, begin: int) -> None:
+    for i in range(count):
+        best = np.int64(n_scores == 1 and at(margins, (0, i)) > 0)
+        for k in range(1, n_scores):
+            best = k if at(margins, (k, i)) > at(margins, (best, i)) else best
+        store(classes, begin + i, best)
+
+
+@work.register(Predict)
+def predict_parts(job: Predict, queue: Any, team: Team) -> None:
+    scan, n_scores = job.scan, job.link.n_scores
+    tile = new_tile(scan.shape, n_scores, scan.centre, False)
+    part = next_part(queue)
+    while part < scan.n_parts:
+        start, stop = part_bounds(scan, part)
+        checksum = 0.0
+        for begin in range(start, stop, scan.shape.n_rows):
+            count = min(scan.shape.n_rows, stop - begin)
+            load_tile(scan, job.targets, job.model, begin, count, tile)
+            checksum += line_total(tile.margins, 0, count)
+            if job.output == CLASSES:
+                _write_classes(tile.margins, n_scores, count, job.classes, begin)
+                continue
+            lines = tile.margins
+            if job.output != MARGINS:
+                links.fill_probabilities(job.link, tile, count, job.output == LOG_PROBABILITIES)
+                lines = tile.residuals
+            for k in range(job.values.shape[1]):
+                for i in range(count):
+                    store(job.values, (begin + i, k), at(lines, (k, i)))
+        add_to(job.checksums, part, checksum)
+        part = next_part(queue)
+    release(tile)

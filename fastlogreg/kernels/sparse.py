@@ -1,0 +1,105 @@
+"""The layout of a CSR matrix, whose entries may be unsorted or repeated.
+
+Rows are read in place and never centred, so the arithmetic is always float64. With several scores,
+vectors run along the scores of one column.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import tiles
+from .compilation import inlined
+from .memory import add_to, at, load, store
+from .simd import lanes, splat
+from .tiles import Tile
+
+
+class Sparse(NamedTuple):
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+
+
+@inlined
+def entries(tile: Tile, i: int) -> tuple[int, int]:
+    """Where the entries of the tile's row i start and stop."""
+    return at(tile.indices, (0, i)), at(tile.indices, (1, i))
+
+
+@inlined
+def _term(X: Sparse, entry: int, packed: Any) -> float:
+    return at(X.data, entry) * at(packed, (at(X.indices, entry), 0))
+
+
+@tiles.stage.register(Sparse)
+def stage_sparse(
+    X: Sparse, centre: Any, row: int, count: int, ahead: int, tile: Tile, place: int
+) -> None:
+    for i in range(count):
+        store(tile.indices, (0, place + i), at(X.indptr, row + i))
+        store(tile.indices, (1, place + i), at(X.indptr, row + i + 1))
+
+
+@tiles.add_margins.register(Sparse)
+def add_sparse_margins(
+    X: Sparse, tile: Tile, count: int, n_scores: int, packed: Any, out: Any
+) -> None:
+    for i in range(count):
+        start, stop = entries(tile, i)
+        if n_scores == 1:
+            even = odd = 0.0  # two chains of additions overlap
+            for entry in range(start, stop - 1, 2):
+                even += _term(X, entry, packed)
+                odd += _term(X, entry + 1, packed)
+            if (stop - start) % 2:
+                even += _term(X, stop - 1, packed)
+            add_to(out, (0, i), even + odd)
+            continue
+        for k in range(0, n_scores, lanes(packed)):
+            margins = splat(0, packed)
+            for entry in range(start, stop):
+                margins += at(X.data, entry) * load(packed, (at(X.indices, entry), k))
+            store(tile.scores, (0, k), margins)
+        for k in range(n_scores):
+            add_to(out, (k, i), at(tile.scores, (0, k)))
+
+
+@inlined
+def _value(X: Sparse, entry: int, squared: bool) -> float:
+    value = np.float64(at(X.data, entry))
+    return value * value if squared else value
+
+
+@tiles.add_columns.register(Sparse)
+def add_sparse_columns(
+    X: Sparse, tile: Tile, count: int, n_scores: int, factors: Any, squared: bool, packed: Any
+) -> None:
+    for i in range(count):
+        start, stop = entries(tile, i)
+        if n_scores == 1:
+            factor = at(factors, (0, i))
+            for entry in range(start, stop):
+                add_to(packed, (at(X.indices, entry), 0), _value(X, entry, squared) * factor)
+            continue
+        for k in range(n_scores):
+            store(tile.scores, (0, k), at(factors, (k, i)))
+        for entry in range(start, stop):
+            column, value = at(X.indices, entry), _value(X, entry, squared)
+            for k in range(0, n_scores, lanes(packed)):
+                add_to(packed, (column, k), value * load(tile.scores, (0, k)))
+
+
+@tiles.add_gram.register(Sparse)
+def add_sparse_gram(X: Sparse, tile: Tile, count: int, out: Any) -> None:
+    for i in range(count):
+        start, stop = entries(tile, i)
+        for entry in range(start, stop):
+            a, value = at(X.indices, entry), at(X.data, entry)
+            weighted = value * at(tile.pair_weights, (0, i))
+            add_to(out, (0, a), weighted)
+            add_to(out, (1 + a, a), weighted * value)
+            for later in range(entry + 1, stop):
+                b, product = at(X.indices, later), weighted * at(X.data, later)
+                # A repeated entry meets itself in both orders.
+                add_to(out, (1 + min(a, b), max(a, b)), 2 * product if a == b else product)

@@ -1,0 +1,89 @@
+"""A tile is a worker's cache-sized copy of some rows. Each layout of X supplies its operations.
+
+Coefficients, and sums shaped like them, are "packed" as the layout prefers: (scores, columns) for
+the dense ones and (columns, scores) for the sparse one, padded with zeros.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compilation import generic, kernel
+from .memory import scratch
+from .products import BLOCK, SPAN, padded
+
+
+class TileShape(NamedTuple):
+    n_rows: int  # the most rows that a tile holds
+    height: int  # of `Tile.values`
+    width: int
+    n_indices: int  # lines of `Tile.indices`
+
+
+class Tile(NamedTuple):
+    # The layout's own:
+    values: np.ndarray  # centred, in the dtype of the arithmetic
+    weighted: np.ndarray  # `values` times a weight for each row
+    indices: np.ndarray
+    scores: np.ndarray  # one row's value for each score
+    # One line for each score, one column for each row:
+    margins: np.ndarray
+    residuals: np.ndarray
+    curvatures: np.ndarray
+    # One line:
+    labels: np.ndarray
+    weights: np.ndarray
+    pair_weights: np.ndarray
+
+
+def line_length(size: int) -> int:
+    """Room for `size` values and a vector's overrun. Odd in cache lines, to spread over sets."""
+    return padded(size, SPAN) + SPAN // 2
+
+
+kernel(line_length)
+
+
+@kernel
+def new_tile(shape: TileShape, n_scores: int, like: Any, with_gram: bool) -> Tile:
+    lines, length = padded(n_scores, BLOCK), line_length(shape.n_rows)
+    return Tile(
+        scratch(like, shape.height, shape.width),
+        scratch(like, shape.height if with_gram else 0, shape.width),
+        scratch(np.int64(0), shape.n_indices, length),
+        scratch(like, 1, padded(n_scores, SPAN)),
+        scratch(like, lines, length),
+        scratch(like, lines, length),
+        scratch(like, lines, length),
+        scratch(like, 1, length),
+        scratch(like, 1, length),
+        scratch(like, 1, length),
+    )
+
+
+@generic
+def stage(X: Any, centre: Any, row: int, count: int, ahead: int, tile: Tile, place: int) -> None:
+    """Put `count` rows from `row` on at `place` in the tile, and prefetch as many from `ahead`."""
+
+
+@generic
+def add_margins(X: Any, tile: Tile, count: int, n_scores: int, packed: Any, out: Any) -> None:
+    """out[k, i] += row i @ coefficients of score k."""
+
+
+@generic
+def add_columns(
+    X: Any, tile: Tile, count: int, n_scores: int, factors: Any, squared: bool, packed: Any
+) -> None:
+    """Coefficients of score k += sum over rows i of factors[k, i] * row i, or its squares.
+
+    Squaring may spoil the tile's values, so it comes last.
+    """
+
+
+@generic
+def add_gram(X: Any, tile: Tile, count: int, out: Any) -> None:
+    """With h = tile.pair_weights: out[0] += sum of h * row, and out[1 + a] += sum of h * row[a] * row.
+
+    Of the latter, only entries from column a on are meaningful.
+    """

@@ -1,0 +1,52 @@
+"""The penalty, as L1 and L2 weights for each row of a coefficient array."""
+
+import numpy as np
+
+
+class Penalty:
+    """sum(l1 * |coefficients| + l2 / 2 * coefficients**2), with weights of shape (1 + columns, 1)."""
+
+    def __init__(self, l1: np.ndarray, l2: np.ndarray) -> None:
+        self.l1, self.l2 = l1, l2
+        self.has_l1 = bool(l1.any())
+
+    @classmethod
+    def elastic_net(
+        cls,
+        strength: float,
+        l1_ratio: float,
+        factors: np.ndarray,
+        intercept_scaling: float | None = None,
+    ) -> "Penalty":
+        """With `intercept_scaling`, the intercept is penalised as a column of that value would be."""
+        l1, l2 = np.zeros((2, 1 + len(factors), 1))
+        l1[1:, 0], l2[1:, 0] = strength * l1_ratio * factors, strength * (1 - l1_ratio) * factors
+        if intercept_scaling is not None:
+            l1[0] = strength * l1_ratio / intercept_scaling
+            l2[0] = strength * (1 - l1_ratio) / intercept_scaling**2
+        return cls(l1, l2)
+
+    @property
+    def unpenalised(self) -> np.ndarray:
+        return (self.l1 + self.l2 == 0)[:, 0]
+
+    def select(self, rows: np.ndarray) -> "Penalty":
+        return Penalty(self.l1[rows], self.l2[rows])
+
+    def l1_value(self, coefficients: np.ndarray) -> float:
+        return float(np.sum(self.l1 * np.abs(coefficients))) if self.has_l1 else 0.0
+
+    def violation(self, coefficients: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The smallest subgradient, given the smooth part's gradient: zero only at the optimum."""
+        if not self.has_l1:
+            return gradient
+        at_zero = gradient - np.clip(gradient, -self.l1, self.l1)
+        return np.where(coefficients == 0, at_zero, gradient + self.l1 * np.sign(coefficients))
+
+    def balance(self, coefficients: np.ndarray) -> np.ndarray:
+        """Make softmax rows without L1 sum to zero: the loss cannot tell, and L2 prefers it."""
+        n_scores = coefficients.shape[1]
+        if n_scores == 1:
+            return coefficients
+        means = coefficients @ np.full((n_scores, 1), 1 / n_scores)
+        return coefficients - (np.where(self.l1 == 0, means, 0) if self.has_l1 else means)

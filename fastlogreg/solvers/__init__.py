@@ -1,0 +1,1 @@
+"""Optimisation in plain Python, on coefficient-sized float64 arrays."""

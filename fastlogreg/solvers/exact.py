@@ -1,0 +1,142 @@
+"""The exact solver: Newton's method, started from samples and, for wide L1, on working sets."""
+
+import math
+
+import numpy as np
+
+from ..data.source import Detail, Source
+from ..objective import Objective, Point
+from . import planning
+from .models import Hessian
+from .newton import Newton, Report, Solution, Status
+
+GROWTH = 8  # from one sample to the next
+FIRST_WORKING_SET = 50
+
+
+def solve(
+    objective: Objective,
+    start: np.ndarray | Point | None,
+    gap: float,
+    max_iter: int,
+    report: Report | None = None,
+    newton: Newton | None = None,
+) -> Solution:
+    """Minimise `objective` to a relative gap.
+
+    A path passes each solution's point as the next start, and one `newton` to all its calls.
+    """
+    newton = newton or Newton()
+    if gap < 1e-9:
+        objective.use_float64()
+    if _is_wide_lasso(objective):
+        return _solve_on_working_sets(objective, start, gap, max_iter, report)
+    if isinstance(start, Point):
+        point = objective.point(start.coefficients, start.sums, min(start.detail, Detail.DIAGONAL))
+    elif start is None:
+        start = objective.null_model()
+        for sample in _samples(objective):
+            on_sample = objective.on(sample)
+            point = _enter(on_sample, start, newton)
+            # Past this, a step would only fit the sample's noise.
+            noise = point.coefficients.size / sample.n_rows
+            start = newton.minimise(on_sample, point, 0, 30, steer_to=noise).point.coefficients
+            objective.precision = on_sample.precision
+        point = _enter(objective, start, newton)
+    else:
+        point = _enter(objective, objective.penalty.balance(start), newton)
+    return newton.minimise(objective, point, gap, max_iter, report)
+
+
+def _samples(objective: Objective) -> list[Source]:
+    """Ever larger samples, whose optima lead so near the true one that all rows are seldom read."""
+    source = objective.source
+    size = objective.shape[0] * objective.shape[1] / planning.balance(source)
+    least = max(20 * size, 2000, source.n_rows * 5e5 / source.pass_cost)
+    samples: list[Source] = []
+    while (n_rows := (samples[-1] if samples else source).n_rows // GROWTH) >= least:
+        samples.append(source.sample(n_rows))
+    return samples[::-1]
+
+
+def first_point(objective: Objective, start: np.ndarray, detail: Detail) -> Point:
+    """The first pass over some rows, which doubles as the check of their values."""
+    point = objective.evaluate(start, detail)
+    if math.isinf(point.value):
+        objective.source.check_finite()
+        objective.use_float64()
+        point = objective.evaluate(start, detail)
+    # A sample may have missed an outlier, and a warm start may suit other data.
+    if start[1:].any() and point.value > objective.null_value():
+        fresh = objective.evaluate(objective.null_model(), detail)
+        point = min(point, fresh, key=lambda candidate: candidate.value)
+    if math.isinf(point.value):
+        raise ValueError("X holds values whose squares overflow float64. Rescale its columns.")
+    return point
+
+
+def _enter(objective: Objective, start: np.ndarray, newton: Newton) -> Point:
+    """The first point on new rows, with a model that is fit for them."""
+    plan, model = planning.first_plan(objective), newton.model
+    keep = isinstance(model, Hessian) and 2 * model.source.n_rows > plan.n_rows
+    whole = plan.n_rows == objective.source.n_rows and not keep
+    point = first_point(objective, start, plan.detail if whole else Detail.DIAGONAL)
+    if not keep:
+        newton.restart(objective, point, plan)
+    return point
+
+
+def _is_wide_lasso(objective: Objective) -> bool:
+    if not objective.penalty.has_l1 or objective.shape[0] <= 4 * FIRST_WORKING_SET:
+        return False
+    plan = planning.first_plan(objective)
+    return plan.detail != Detail.HESSIAN or objective.source.n_rows < 4 * objective.shape[0]
+
+
+def _solve_on_working_sets(
+    objective: Objective,
+    start: np.ndarray | Point | None,
+    gap: float,
+    max_iter: int,
+    report: Report | None,
+) -> Solution:
+    """Solve on the columns that are in use or most wanted, until a check of all wants no more."""
+    penalty = objective.penalty
+    if isinstance(start, Point):
+        point = objective.point(start.coefficients, start.sums, Detail.GRADIENT)
+    else:
+        start = objective.null_model() if start is None else penalty.balance(start)
+        point = first_point(objective, start, Detail.GRADIENT)
+    solved = np.zeros(objective.shape[0], bool)  # the last working set, if solved in full
+    pinned = (penalty.l1 == 0)[:, 0]
+    pinned[0] = True
+    for n_iter in range(max_iter + 1):
+        excess = np.abs(point.gradient).max(axis=1) - penalty.l1[:, 0]
+        working = pinned | point.coefficients.any(axis=1)
+        wanted = (excess > 0) & ~working
+        if solved.any() and not (wanted & ~solved).any():
+            return Solution(point, Status.CONVERGED, n_iter)
+        if n_iter == max_iter:
+            break
+        room = max(FIRST_WORKING_SET, working.sum())
+        crowded = wanted.sum() > room
+        # Columns that are nearly wanted come too: they are the likeliest to be wanted next.
+        extra = min(room, 2 * wanted.sum() + 10, len(excess) - 1)
+        working[np.argpartition(np.where(working, np.inf, -excess), extra)[:extra]] = True
+        if not crowded:
+            working |= solved  # a set that only grows cannot cycle
+        rows = np.flatnonzero(working)
+        part = objective.select(rows)
+        newton = Newton()
+        entry = _enter(part, point.coefficients[rows], newton)
+        solution = newton.minimise(part, entry, max(gap, 1e-2) if crowded else gap, max_iter)
+        objective.precision = part.precision
+        coefficients = np.zeros(objective.shape)
+        coefficients[rows] = solution.point.coefficients
+        point = objective.evaluate(coefficients)
+        solved = working & (not crowded)
+        if report is not None and report(point):
+            return Solution(point, Status.STOPPED, n_iter + 1)
+        if solution.status != Status.CONVERGED and not crowded:
+            return Solution(point, solution.status, n_iter + 1)
+    return Solution(point, Status.OUT_OF_ITERATIONS, max_iter)

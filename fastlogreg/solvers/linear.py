@@ -1,0 +1,114 @@
+"""Solving with a Hessian: by factoring it, or by conjugate gradients on its products."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+Operator = Callable[[np.ndarray], np.ndarray]
+
+
+def assemble(grams: np.ndarray, n_scores: int) -> np.ndarray:
+    """The loss's Hessian, or its top rows, from `Sums.grams`. It is indexed as `coefficients.flat`.
+
+    A class's own block is the sum of its pairs' blocks, which avoids the cancellation in p - p**2.
+    """
+    if n_scores == 1:
+        return grams[0].copy()
+    _, height, width = grams.shape
+    hessian = np.zeros((height, n_scores, width, n_scores))
+    blocks, own = hessian.transpose(1, 3, 0, 2), np.arange(n_scores)
+    first, second = np.tril_indices(n_scores, -1)
+    blocks[first, second] = blocks[second, first] = -grams
+    blocks[own, own] = -blocks.sum(axis=1)
+    return hessian.reshape(height * n_scores, width * n_scores)
+
+
+class Factor:
+    """The Cholesky factor of [[A, B], [B', T]] + diag(ridge), with the diagonal raised by `damping`.
+
+    `top` is [A, B]. B, if any, belongs to the levels of one category, so T is block diagonal and
+    equal to B's intercept rows. Eliminating it first keeps the cost linear in the levels.
+    Damping keeps collinear columns solvable, and splits their weight evenly.
+    """
+
+    def __init__(
+        self, top: np.ndarray, ridge: np.ndarray, damping: float, n_scores: int = 1
+    ) -> None:
+        self.size = size = len(top)
+        self.diagonal = ridge.copy()
+        self.diagonal[:size] += top.diagonal()
+        self._border = top[:, size:]
+        tail = None
+        if self._border.size:
+            tail = top[:n_scores, size:].reshape(n_scores, -1, n_scores).swapaxes(0, 1)
+            self.diagonal[size:] += tail.diagonal(axis1=1, axis2=2).ravel()
+        empty = self.diagonal == 0  # a constant column, whose gradient is zero too
+        while True:
+            self.added = damping * self.diagonal + empty
+            if self._decompose(top, tail, ridge + self.added):
+                return
+            if damping > 1:
+                raise FloatingPointError("The Hessian overflowed. Rescale the columns of X.")
+            damping *= 100  # rounding left it indefinite
+
+    def _decompose(self, top: np.ndarray, tail: np.ndarray | None, extra: np.ndarray) -> bool:
+        size = self.size
+        head = top[:, :size].copy()
+        head.flat[:: size + 1] += extra[:size]
+        if tail is not None:
+            n_levels, width, _ = tail.shape
+            blocks = tail + extra[size:].reshape(n_levels, width, 1) * np.eye(width)
+            self._tail_inverse = 1 / blocks if width == 1 else np.linalg.inv(blocks)
+            head -= self._border @ self._solve_tail(self._border.T)
+        self._factor, failed = lapack.dpotrf(head.T, lower=True, overwrite_a=True, clean=False)
+        return not failed
+
+    def _solve_tail(self, right: np.ndarray) -> np.ndarray:
+        n_levels, width, _ = self._tail_inverse.shape
+        blocks = right.reshape(n_levels, width, -1)
+        solved = self._tail_inverse * blocks if width == 1 else self._tail_inverse @ blocks
+        return solved.reshape(right.shape)
+
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        """For a vector, or for each column of a matrix."""
+        if not self._border.size:
+            return lapack.dpotrs(self._factor, right, lower=True)[0]
+        head, tail = right[: self.size], right[self.size :]
+        head = head - self._border @ self._solve_tail(tail)
+        head = lapack.dpotrs(self._factor, head, lower=True)[0]
+        return np.concatenate([head, self._solve_tail(tail - self._border.T @ head)])
+
+    def unresolved(self, right: np.ndarray) -> np.ndarray:
+        """The part of a vector along directions flatter than the damping, which `solve` slights."""
+        for _ in range(3):
+            right = self.added * self.solve(right)
+        return right
+
+
+def conjugate_gradients(
+    multiply: Operator,
+    precondition: Operator,
+    right: np.ndarray,
+    reduction: float,
+    enough: Callable[[np.ndarray], bool],
+    max_products: int,
+) -> np.ndarray:
+    """Solve until the residual's preconditioned square falls by `reduction`, or is `enough`."""
+    solution, residual = np.zeros_like(right), right.copy()
+    direction = precondition(residual)
+    size = first_size = np.vdot(residual, direction)
+    for count in range(max_products):
+        product = multiply(direction)
+        curvature = np.vdot(direction, product)
+        if not curvature > 1e-14 * size:  # flat: go along it, and leave the rest to a line search
+            return solution if count else direction
+        solution += size / curvature * direction
+        residual -= size / curvature * product
+        preconditioned = precondition(residual)
+        size, last_size = np.vdot(residual, preconditioned), size
+        if size <= reduction * first_size or enough(residual):
+            break
+        direction *= size / last_size
+        direction += preconditioned
+    return solution

@@ -1,0 +1,280 @@
+"""Models of the objective's curvature. Each estimates the gap that remains, and proposes a step."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections import deque
+
+import numpy as np
+
+from ..data.matrices import FLOAT32
+from ..data.source import Detail, Source, Sums
+from ..objective import Objective, Point
+from . import lasso
+from .linear import Factor, Operator, assemble, conjugate_gradients
+
+SAFETY = 8  # a Hessian's estimate of the gap is multiplied by this
+FLATTEST = (
+    1e-8  # without a Hessian, no direction is taken to be flatter than this times its diagonal
+)
+MAX_PRODUCTS = 500  # in one step
+
+
+class Model(ABC):
+    """Made from one pass over `source`, which may be a sample. It outlives changes of penalty."""
+
+    detail: Detail
+
+    def __init__(self, source: Source, sums: Sums) -> None:
+        assert sums.diagonal is not None
+        self.source, self.sums, self.diagonal = source, sums, sums.diagonal
+        self.n_steps = 0
+        # Pairs of a step and the loss's change of gradient, within about 100 MB.
+        self._pairs: deque[tuple[np.ndarray, np.ndarray]]
+        self._pairs = deque(maxlen=int(np.clip(6e6 // self.diagonal.size, 3, 12)))
+
+    def bind(self, objective: Objective) -> None:
+        """Prepare for an objective."""
+        if getattr(self, "penalty", None) is not objective.penalty:
+            self.penalty = objective.penalty
+            self._prepare(objective)
+
+    @abstractmethod
+    def _prepare(self, objective: Objective) -> None: ...
+
+    @abstractmethod
+    def solve(self, gradient: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def remaining(self, point: Point) -> float:
+        """A cautious estimate of how far the value is above the optimum, if the model is right."""
+
+    @abstractmethod
+    def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
+        """Called after `remaining` on the same point."""
+
+    def certain(self, point: Point, goal: float) -> bool:
+        """Whether the penalty alone proves the goal, even if the model is wrong."""
+        return False
+
+    def overlooked(self, point: Point) -> float:
+        """What `remaining` may miss in directions too flat for the model's precision."""
+        return 0.0
+
+    def learn(self, old: Point, new: Point) -> None:
+        self.n_steps += 1
+        if not self.penalty.has_l1:
+            moved = new.coefficients - old.coefficients
+            self._pairs.append((moved, new.sums.gradient - old.sums.gradient))
+
+    def forget(self) -> None:
+        self._pairs.clear()
+
+    def _quasi_newton(self, gradient: np.ndarray, rescale: bool) -> np.ndarray:
+        """The model's step, corrected by what the gradients on the way have shown (L-BFGS)."""
+        step, history = -gradient, []
+        for moved, loss_change in reversed(self._pairs):
+            change = loss_change + self.penalty.l2 * moved
+            curvature = np.vdot(moved, change)
+            if curvature > 0:
+                share = np.vdot(moved, step) / curvature
+                step -= share * change
+                history.append((moved, change, curvature, share))
+        step = self.solve(step)
+        if rescale and history:
+            _, change, curvature, _ = history[0]
+            step *= curvature / np.vdot(change, self.solve(change))
+        for moved, change, curvature, share in reversed(history):
+            step += (share - np.vdot(change, step) / curvature) * moved
+        return step
+
+
+def _ridge(objective: Objective, diagonal: np.ndarray) -> np.ndarray:
+    """L2 weights for each coefficient. An absent intercept is held by an immense one."""
+    ridge = objective.penalty.l2 + np.zeros_like(diagonal)
+    if not objective.fit_intercept:
+        ridge[0] = 1e100
+    return ridge.ravel()
+
+
+class Hessian(Model):
+    """The whole Hessian. Its steps do not care how columns are scaled or correlated."""
+
+    detail = Detail.HESSIAN
+
+    def __init__(self, source: Source, sums: Sums, damping: float) -> None:
+        super().__init__(source, sums)
+        self.damping = damping
+
+    def _prepare(self, objective: Objective) -> None:
+        assert self.sums.grams is not None
+        n_scores = objective.shape[1]
+        top = assemble(self.sums.grams, n_scores)
+        self._ridge = ridge = _ridge(objective, self.diagonal)
+        if self.penalty.has_l1:
+            self._matrix = _completed(top, n_scores)
+            diagonal = self._matrix.diagonal() + ridge
+            self._matrix.flat[:: len(ridge) + 1] = diagonal * (1 + self.damping) + (diagonal == 0)
+        else:
+            self._factor = Factor(top, ridge, self.damping, n_scores)
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        return self.penalty.balance(self._factor.solve(gradient.ravel()).reshape(gradient.shape))
+
+    def remaining(self, point: Point) -> float:
+        start, gradient, penalty = point.coefficients, point.gradient, self.penalty
+        if not penalty.has_l1:
+            self._step = -self.solve(penalty.balance(gradient))
+            return -SAFETY * float(np.vdot(gradient, self._step)) / 2
+        gradient = penalty.balance(gradient)
+        self._step = step = lasso.explicit_step(self._matrix, start, gradient, penalty, 1e-14)
+        change = np.vdot(gradient.ravel() + self._matrix @ step.ravel() / 2, step)
+        change += np.sum(penalty.l1 * (np.abs(start + step) - np.abs(start)))
+        return -SAFETY * float(change)
+
+    def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
+        if not self._pairs:
+            return self._step
+        return self._quasi_newton(self.penalty.balance(point.gradient), rescale=False)
+
+    def overlooked(self, point: Point) -> float:
+        penalty = self.penalty
+        pull = penalty.balance(penalty.violation(point.coefficients, point.gradient)).ravel()
+        kept = np.arange(len(pull))
+        if penalty.has_l1:
+            kept = np.flatnonzero((point.coefficients != 0) | (penalty.l1 == 0))
+            if not len(kept):
+                return 0.0
+            face = self._matrix[kept][:, kept]
+            factor = Factor(face, -self.damping * face.diagonal(), self.damping)
+        else:
+            factor = self._factor
+        flattest = self._ridge[kept] + 1e-20 * factor.diagonal + (factor.diagonal == 0)
+        gains = factor.unresolved(pull[kept]) ** 2 / flattest
+        return float(gains[kept >= point.coefficients.shape[1]].sum()) / 2
+
+
+def _completed(top: np.ndarray, n_scores: int) -> np.ndarray:
+    """The square Hessian from its top rows (see `Factor`)."""
+    size, full_size = top.shape
+    if size == full_size:
+        return top
+    hessian = np.zeros((full_size, full_size))
+    hessian[:size], hessian[size:, :size] = top, top[:, size:].T
+    for start in range(size, full_size, n_scores):
+        level = slice(start, start + n_scores)
+        hessian[level, level] = top[:n_scores, level]
+    return hessian
+
+
+class Diagonal(Model):
+    """The Hessian's diagonal once the columns are centred, which is done by algebra.
+
+    It steers quasi-Newton steps while those go well, and then preconditions Newton steps that
+    conjugate gradients find from the true Hessian's products.
+    """
+
+    detail = Detail.MEANS
+    newton = False
+
+    def _prepare(self, objective: Objective) -> None:
+        assert self.sums.means is not None
+        spread, self._means = self.diagonal, None
+        if objective.free_intercept:
+            self._means = self.sums.means / np.maximum(self.diagonal[0], 1e-300)
+            self._means[0] = 0
+            noise = 1e-6 if objective.precision == FLOAT32 else 1e-14
+            spread = np.maximum(spread - self._means * self.sums.means, noise * spread)
+        self._spread = spread
+        self._inverse = _reciprocal(spread + self.penalty.l2)
+        self.__dict__.pop("_gains", None)
+
+    @functools.cached_property
+    def _gains(self) -> np.ndarray:
+        """The most that a unit of gradient, squared, can be worth."""
+        gains = _reciprocal(FLATTEST * self._spread + self.penalty.l2) / 2
+        gains[0] = SAFETY * self._inverse[0]
+        return gains
+
+    def _centred(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient if self._means is None else gradient - self._means * gradient[0]
+
+    def _solve_diagonal(self, gradient: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+        step = self._centred(gradient) * inverse
+        if self._means is not None:
+            step[0] -= np.einsum("jk,jk->k", self._means, step)
+        return self.penalty.balance(step)
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        return self._solve_diagonal(gradient, self._inverse)
+
+    def _bound(self, gradient: np.ndarray) -> float:
+        centred = self._centred(gradient)
+        return float(np.vdot(centred * self._gains, centred))
+
+    def remaining(self, point: Point) -> float:
+        return self._bound(self.penalty.violation(point.coefficients, point.gradient))
+
+    def certain(self, point: Point, goal: float) -> bool:
+        return bool(np.all(self.penalty.l2 >= 10 * FLATTEST * self._spread, axis=1)[1:].all())
+
+    def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
+        gradient = self.penalty.balance(point.gradient)
+        multiply = functools.partial(objective.hessian_product, point.coefficients)
+        if self.penalty.has_l1:
+
+            def solve(face: np.ndarray, pull: np.ndarray) -> np.ndarray:
+                precondition = functools.partial(self._solve_diagonal, inverse=self._inverse * face)
+                return self._newton(lambda v: multiply(v) * face, precondition, pull, point, goal)
+
+            return lasso.implicit_step(solve, multiply, point.coefficients, gradient, self.penalty)
+        if self.newton:
+            return -self._newton(multiply, self.solve, gradient, point, goal)
+        return self._quasi_newton(gradient, rescale=True)
+
+    def _newton(
+        self,
+        multiply: Operator,
+        precondition: Operator,
+        pull: np.ndarray,
+        point: Point,
+        goal: float,
+    ) -> np.ndarray:
+        # Solve roughly far from the optimum, and ever more exactly near it.
+        distance = np.vdot(pull, precondition(pull)) / point.value
+        reduction = float(np.clip(np.sqrt(max(distance, 0)), 1e-3, 0.1))
+
+        def enough(residual: np.ndarray) -> bool:
+            return self._bound(residual) <= goal / 2
+
+        return conjugate_gradients(multiply, precondition, pull, reduction, enough, MAX_PRODUCTS)
+
+
+class Kronecker(Diagonal):
+    """For many classes: the columns' covariance, shared by all, times the classes' own."""
+
+    detail = Detail.POOLED
+
+    def _prepare(self, objective: Objective) -> None:
+        super()._prepare(objective)
+        assert self.sums.grams is not None and self.sums.pairs is not None
+        classes = assemble(self.sums.pairs.reshape(-1, 1, 1), objective.shape[1])
+        sizes, vectors = np.linalg.eigh(classes / max(classes.trace(), 1e-300))
+        self._vectors = vectors[:, 1:]  # the first moves all classes together, to no effect
+        # Eigenvalues within a factor of two share a factor.
+        octaves = np.round(np.log2(np.maximum(sizes[1:], 1e-12)))
+        self._factors = []
+        for octave in np.unique(octaves):
+            members = np.flatnonzero(octaves == octave)
+            top = self.sums.grams[0] * max(sizes[1:][members].mean(), 1e-12)
+            factor = Factor(top, _ridge(objective, self.diagonal[:, :1]), 1e-6)
+            self._factors.append((members, factor))
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        rotated = gradient @ self._vectors
+        for members, factor in self._factors:
+            rotated[:, members] = factor.solve(rotated[:, members])
+        return rotated @ self._vectors.T
+
+
+def _reciprocal(values: np.ndarray) -> np.ndarray:
+    return 1 / (values + (values == 0))

@@ -1,0 +1,77 @@
+"""Which model of curvature to pay for, and on how many rows, by cost and by memory."""
+
+from typing import NamedTuple
+
+from ..data.source import Detail, Source
+from ..objective import Objective
+
+MAX_FACTORED = 3000  # coefficients: a larger Cholesky factor is too slow to answer Ctrl-C
+MAX_ENTRIES = 16_000_000  # of a Hessian
+AFFORDABLE = 25  # passes that a first model may cost
+
+
+class Plan(NamedTuple):
+    detail: Detail
+    n_rows: int
+
+
+def balance(source: Source) -> float:
+    """1 for even classes, and near 0 for rare events, whose rows carry little information."""
+    shares = source.class_totals / source.class_totals.sum()
+    return max(float(1 - shares @ shares) / (1 - 1 / len(shares)), 1e-9)
+
+
+def pass_cost(objective: Objective) -> float:
+    """With the arithmetic on coefficients that goes with a pass."""
+    return objective.source.pass_cost + 100 * objective.shape[0] * objective.shape[1]
+
+
+def cost(objective: Objective, plan: Plan) -> float:
+    """Of a model, or infinity if it is past the limits."""
+    source = objective.source
+    share = min(1.0, plan.n_rows / source.n_rows)
+    if plan.detail == Detail.MEANS:
+        return 2 * pass_cost(objective)
+    n_scores = source.n_scores if plan.detail == Detail.HESSIAN else 1
+    head = source.n_columns if objective.penalty.has_l1 else source.n_head
+    height, width = (1 + head) * n_scores, (1 + source.n_columns) * n_scores
+    if height > MAX_FACTORED or height * width > MAX_ENTRIES:
+        return float("inf")
+    n_grams = max(1, n_scores * (n_scores - 1) // 2)
+    factoring = height * width * (40 + width / 30 if height == width else 40 + height / 10)
+    n_factors = 3 if plan.detail == Detail.POOLED else 1
+    return share * (source.pass_cost + n_grams * source.gram_cost) + n_factors * factoring
+
+
+def is_cheap(objective: Objective) -> bool:
+    """Whether a Hessian on all rows adds so little that every pass may as well take one."""
+    return cost(objective, Plan(Detail.HESSIAN, objective.source.n_rows)) < 2.5 * pass_cost(
+        objective
+    )
+
+
+def first_plan(objective: Objective) -> Plan:
+    source = objective.source
+    everything = source.n_rows
+    if is_cheap(objective) and source.gram_cost < source.pass_cost / 2:
+        return Plan(Detail.HESSIAN, everything)
+    pooled = source.n_scores > 1 and not objective.penalty.has_l1
+    for detail in (Detail.HESSIAN, Detail.POOLED)[: 1 + pooled]:
+        # A step from m rows leaves about size / m of the gap. Spend half a pass on making that small.
+        size = objective.shape[0] * (source.n_scores**0.5 if detail == Detail.HESSIAN else 1)
+        size /= balance(source)
+        half_pass = (
+            everything * pass_cost(objective) / cost(objective, Plan(detail, everything)) / 2
+        )
+        plan = Plan(detail, int(min(everything, max(2000, 12 * size, min(half_pass, 1500 * size)))))
+        if cost(objective, plan) <= AFFORDABLE * pass_cost(objective):
+            return plan
+    return Plan(Detail.MEANS, everything)
+
+
+def next_plan(objective: Objective, plan: Plan, spent: float) -> Plan:
+    """A better model. A dearer kind is bought once cheaper ones have wasted as much."""
+    everything = objective.source.n_rows
+    larger = Plan(plan.detail, min(everything, 4 * plan.n_rows))
+    hessian = Plan(Detail.HESSIAN, min(everything, larger.n_rows))
+    return hessian if cost(objective, hessian) <= spent else larger
