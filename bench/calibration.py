@@ -75,7 +75,8 @@ class Calibration:
     def trial(self, trials, solver, level, limit):
         key = f"{self.key}/{solver.peer}-{peers.version(solver.peer)}-{solver.name}-{level}"
         trial = self.cache.get(key, None)
-        if trial is None or trial.get("over", math.inf) < 0.8 * limit:
+        # An error may have been the machine's fault, so it is always tried again.
+        if trial is None or "error" in trial or trial.get("over", math.inf) < 0.8 * limit:
             try:
                 seconds, solution = trials.run(solver, tolerance(level), limit)
                 if seconds < 0.05:  # a first call's overhead would decide the race

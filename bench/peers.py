@@ -109,12 +109,14 @@ def glum(problem, solver, from_frame=False):
     X, y = problem.frame if from_frame else problem.X, problem.class_codes()
     settings = {"family": "binomial", "l1_ratio": problem.l1_ratio, "solver": solver}
     is_path = problem.task == "path"
-    alpha = lambdas(problem) if is_path else float(lambdas(problem)[0])
+    if is_path:  # glum fails unless these have the data's dtype
+        settings |= {"alpha_search": True, "alphas": lambdas(problem).astype(problem.X.dtype)}
+    else:
+        settings["alpha"] = float(lambdas(problem)[0])
 
     def fit(tol):
-        model = GeneralizedLinearRegressor(
-            alpha=alpha, alpha_search=is_path, gradient_tol=tol, max_iter=MAX_ITER, **settings
-        ).fit(X, y)
+        model = GeneralizedLinearRegressor(gradient_tol=tol, max_iter=MAX_ITER, **settings)
+        model.fit(X, y)
         if is_path:
             return Solution(problem.Cs, model.coef_path_, model.intercept_path_)
         if problem.task == "summary":

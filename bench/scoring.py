@@ -54,20 +54,22 @@ class Objective:
 
 
 def hessian_preconditioner(objective, probabilities, l2):
-    """Invert each class's own Hessian block: from spread rows, or its diagonal if too wide."""
+    """Invert each class's own Hessian block: from sampled rows, or its diagonal if too wide."""
     X, n_weights = objective.X, objective.shape[1]
     curvature = probabilities * (1 - probabilities) * objective.row_weight
     if n_weights > 5000:
         squares = X.power(2) if sparse.issparse(X) else X**2
         diagonal = np.column_stack([curvature.T @ squares, curvature.sum(axis=0)]) + l2
         return lambda residual: residual / diagonal
-    stride = 1 if sparse.issparse(X) else max(1, len(X) // max(30_000, 20 * n_weights))
-    sample = X[::stride]
-    ones = np.ones((sample.shape[0], 1))
-    sample = sparse.hstack([sample, ones], "csr") if sparse.issparse(X) else np.c_[sample, ones]
-    factors = []
-    for class_curvature in curvature[::stride].T:
-        scaled = sparse.diags(np.sqrt(stride * class_curvature)) @ sample
+    sample_size = np.inf if sparse.issparse(X) else max(30_000, 20 * n_weights)
+    rng, factors = np.random.default_rng(0), []
+    for class_curvature in curvature.T + 1e-300:
+        # Near the optimum a few rows hold most of the curvature, so draw in proportion to it.
+        chance = np.minimum(1, sample_size * class_curvature / class_curvature.sum())
+        rows = np.flatnonzero(rng.random(len(chance)) < chance)
+        parts = [X[rows], np.ones((len(rows), 1))]
+        sample = sparse.hstack(parts, "csr") if sparse.issparse(X) else np.hstack(parts)
+        scaled = sparse.diags(np.sqrt(class_curvature[rows] / chance[rows])) @ sample
         block = scaled.T @ scaled
         block = block.toarray() if sparse.issparse(block) else block
         block[np.diag_indices(n_weights)] += l2 + 1e-10 * block.diagonal() + 1e-12
