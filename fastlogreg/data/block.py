@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..kernels.parallel import count_parts, launches, read_only, run
 from ..kernels.passes import Model, Predict, Scan, Sum, Targets
 from ..kernels.products import BLOCK, SPAN, padded
 from .matrices import FLOAT32, FLOAT64, Matrix
-from .source import CALL_COST, Detail, Request, Source, Sums
+from .source import CALL_COST, Detail, Request, Source, Sums, T
 
 PARTS_BUDGET = 1 << 23  # float64 values that all parts' sums may take together
 _ROW_ZERO = read_only(np.zeros(1, np.int64))
@@ -80,6 +81,9 @@ class Block(Source):
     def in_runs(self, starts: np.ndarray, run: int, n_rows: int) -> "Block":
         """The first `n_rows` of the runs of `run` rows that begin at `starts`, in that order."""
         return copy.copy(self)._point_at(self.matrix, read_only(starts), run, n_rows)
+
+    def reduce(self, function: Callable[["Block"], T], combine: Callable[[T, T], T]) -> T:
+        return function(self)
 
     def sample(self, n_rows: int) -> "Block":
         if 2 * n_rows > self.n_rows:

@@ -1,12 +1,14 @@
 """What solvers may ask of rows, wherever those rows live."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+T = TypeVar("T")
 CALL_COST = 250_000  # of the Python around one pass
 
 
@@ -60,6 +62,10 @@ class Source(ABC):
 
     @abstractmethod
     def sums(self, request: Request) -> Sums: ...
+
+    @abstractmethod
+    def reduce(self, function: Callable[[Any], T], combine: Callable[[T, T], T]) -> T:
+        """Apply `function` to each in-memory `Block` of rows, and combine in a fixed order."""
 
     @abstractmethod
     def sample(self, n_rows: int) -> "Source":
