@@ -55,5 +55,7 @@ def time_peer(record, arena, peer):
         once = best.seconds > SLOW_SECONDS
         gap = time_fit(record, arena, lambda: fit(best.tol), best.solver.peer, once=once)
     record.note(setting=f"{best.solver.name}, tol {best.tol:g}")
+    if best.solver.peer == "adelie" or arena.problem.task == "cv":  # these fit in other processes
+        record.forget("extra_MB", "extra_share_of_X")
     if gap > 2 * PROMISED_GAP:  # a threaded peer's result varies a little from its calibration
         record.note(role="reference")

@@ -108,6 +108,8 @@ def glum(problem, solver, from_frame=False):
 
     X, y = problem.frame if from_frame else problem.X, problem.class_codes()
     settings = {"family": "binomial", "l1_ratio": problem.l1_ratio, "solver": solver}
+    if problem.task == "summary":  # its coefficient table fails on float32
+        X = X.astype(np.float64)
     is_path = problem.task == "path"
     if is_path:  # glum fails unless these have the data's dtype
         settings |= {"alpha_search": True, "alphas": lambdas(problem).astype(problem.X.dtype)}

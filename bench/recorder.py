@@ -22,6 +22,10 @@ class Recorder:
         known = {name: value for name, value in figures.items() if value is not None}
         self.benchmark.extra_info.update(known)
 
+    def forget(self, *names):
+        for name in names:
+            self.benchmark.extra_info.pop(name, None)
+
     def time(self, run, workload, contender, *, role=None, X=None, rows=None, **options):
         """Time `run()` and return its result.
 
@@ -35,9 +39,12 @@ class Recorder:
         self.note(workload=workload, contender=contender, role=role, target=options.get("target"))
         rounds = 1 if options.get("once") else warm_up(run)
         peak_growth = start_watching_peak()
-        result = self.benchmark.pedantic(
-            run, setup=options.get("setup"), rounds=max(rounds, self.min_rounds)
-        )
+        rounds = max(rounds, self.min_rounds)
+        try:
+            result = self.benchmark.pedantic(run, setup=options.get("setup"), rounds=rounds)
+        except KeyboardInterrupt:
+            self.benchmark.has_error = True  # or this empty record stops the run from being saved
+            raise
         extra_bytes = peak_growth()
         self.seconds = self.benchmark.stats.stats.median
         rows = rows if X is None else X.shape[0]
