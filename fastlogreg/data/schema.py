@@ -1,0 +1,116 @@
+"""The columns that a model was trained on: their names, and the levels of the categorical ones."""
+
+import inspect
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+PACKAGE = __name__.partition(".")[0]
+MISSING = "<missing>"  # how the level None is shown
+
+
+class Schema(NamedTuple):
+    """Its first three fields are plain data, and are saved with a model."""
+
+    n_features: int
+    names: np.ndarray | None = None
+    categories: dict[int, list[Any]] | None = None  # the levels of each categorical column
+    declared: dict[int, list[Any]] | None = None  # the order that a column's dtype gives, if any
+    lookups: dict[int, Any] | None = None  # where readers may keep level tables between calls
+
+    def coef_names(self) -> np.ndarray:
+        """A label for each column of `coef_`."""
+        names = [f"x{j}" for j in range(self.n_features)] if self.names is None else self.names
+        labels = []
+        for j, name in enumerate(names):
+            if self.categories and j in self.categories:
+                levels = self.categories[j]
+                labels += [f"{name}[{MISSING if level is None else level}]" for level in levels]
+            else:
+                labels.append(name)
+        return np.array(labels, object)
+
+    def title(self, j: int) -> str:
+        """How messages refer to an input column."""
+        return f"Column {j if self.names is None else repr(self.names[j])}"
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in the package this is called."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == PACKAGE:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def feature_names(labels: list[Any]) -> np.ndarray | None:
+    """A frame's column labels count as names only if they are text, as in scikit-learn."""
+    is_text = {issubclass(kind, str) for kind in set(map(type, labels))}
+    if len(is_text) > 1:
+        raise TypeError(
+            "Feature names are only supported if all input features have string names, but X mixes "
+            "them with other types. Convert them with X.columns = X.columns.astype(str)."
+        )
+    return np.array(labels, object) if True in is_text else None
+
+
+def check_columns(schema: Schema, names: np.ndarray | None, count: int, owner: str) -> None:
+    """Programs and scikit-learn's common checks look for these very words."""
+    if names is not None and schema.names is not None:
+        if names.tolist() != list(schema.names):
+            raise ValueError(_name_changes(set(schema.names), set(names)))
+    elif names is not None:
+        warn(f"X has feature names, but {owner} was fitted without feature names")
+    elif schema.names is not None:
+        warn(f"X does not have valid feature names, but {owner} was fitted with feature names")
+    if count != schema.n_features:
+        raise ValueError(
+            f"X has {count} features, but {owner} is expecting {schema.n_features} features as "
+            "input."
+        )
+
+
+def _name_changes(fitted: set[str], given: set[str]) -> str:
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, names in (
+        ("Feature names unseen at fit time:", sorted(given - fitted)),
+        ("Feature names seen at fit time, yet now missing:", sorted(fitted - given)),
+    ):
+        if names:
+            lines += [heading, *(f"- {name}" for name in names[:5]), *["- ..."] * (len(names) > 5)]
+    if fitted == given:
+        lines.append("Feature names must be in the same order as they were in fit.")
+    return "\n".join(lines) + "\n"
+
+
+def sorted_levels(levels: Any) -> list[Any]:
+    """Numbers, then text, then the missing level."""
+    text = sorted([level for level in levels if isinstance(level, str)])
+    others = [level for level in levels if not isinstance(level, str)]
+    numbers = sorted([level for level in others if level is not None])
+    return numbers + text + [None] * (len(others) - len(numbers))
+
+
+def merge_schemas(first: Schema, second: Schema, owner: str = "the first batch") -> Schema:
+    """The schema of two batches of rows taken together."""
+    check_columns(first, second.names, second.n_features, owner)
+    ours, theirs = first.categories or {}, second.categories or {}
+    for j in ours.keys() ^ theirs.keys():
+        raise ValueError(
+            f"{first.title(j)} holds text in one batch and only numbers or missing values in "
+            "another. Give it one type, or name it in categorical_features."
+        )
+    categories, declared = {}, {}
+    for j in ours:
+        levels = {*ours[j], *theirs[j]}
+        orders = [s.declared[j] for s in (first, second) if s.declared and j in s.declared]
+        order = list(dict.fromkeys(level for order in orders for level in order))
+        # Batches that were each made categorical on their own declare no more than sorted order.
+        if all(order == sorted_levels(order) for order in orders):
+            order = sorted_levels(order)
+        if orders:
+            declared[j] = order
+        known = [level for level in order if level in levels]
+        categories[j] = known + sorted_levels(levels.difference(order))
+    return Schema(first.n_features, first.names, categories or None, declared or None, {})
