@@ -39,6 +39,8 @@ class Arena:
         else:
             installed = [name for name in self.peer_names if peers.version(name)]
             solvers = [s for s in peers.solvers_for(self.problem) if s.peer in installed]
-        calibration = Calibration(self.workload.name, self.problem, self.scorer, self.cache)
+        subject = (self.workload.name, self.problem, self.scorer, self.cache)
         limit = self.workload.peer_seconds / min(workloads.SHRINKAGE[self.profile], 4)
-        return calibration.race(solvers, [limit] if self.profile == "sweep" else [limit, 4 * limit])
+        if self.profile == "sweep":  # many cases, so little patience with any one
+            return Calibration(*subject, search_seconds=limit).race(solvers, [limit])
+        return Calibration(*subject).race(solvers, [limit, 4 * limit])

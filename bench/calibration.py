@@ -32,7 +32,8 @@ def time_limit(best_seconds):
 
 
 class Calibration:
-    def __init__(self, name, problem, scorer, cache):
+    def __init__(self, name, problem, scorer, cache, search_seconds=math.inf):
+        self.search_seconds = search_seconds  # how long one solver may spend on missed trials
         self.problem, self.scorer, self.cache = problem, scorer, cache
         self.key = f"bench/trials/{name}-{problem.fingerprint}"
 
@@ -52,11 +53,14 @@ class Calibration:
     def search(self, trials, solver, limit):
         level = round(-2 * math.log10(solver.first_tol))
         missed_level, gaps = level - 7, []  # at most three decades looser than the first guess
+        spent = 0
         while (trial := self.trial(trials, solver, level, limit)).get("gap", 0) > PROMISED_GAP:
             gaps.append(trial["gap"])
             stalled = len(gaps) > 3 and gaps[-1] > 0.99 * gaps[-4]
             if stalled or level >= TIGHTEST_LEVEL:
                 return Outcome(solver, failure=f"stalls at a gap of {min(gaps):.1e}")
+            if (spent := spent + trial["seconds"]) > self.search_seconds:
+                return Outcome(solver, failure=f"given up at a gap of {min(gaps):.1e}")
             # Near the optimum the gap falls with the square of the tolerance.
             jump = min(4, max(1, int(math.log10(trial["gap"] / PROMISED_GAP))))
             missed_level, level = level, level + jump

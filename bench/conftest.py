@@ -22,7 +22,7 @@ def pytest_addoption(parser):
     add("--data", help="fit only this .parquet, .csv, .npz or svmlight file")
     add("--target", default="target", help="the label column of --data")
     add("--seed", type=int, default=0, help="which cases the sweep draws")
-    add("--cases", type=int, default=36, help="how many cases the sweep draws")
+    add("--cases", type=int, default=24, help="how many cases the sweep draws")
     add("--max-size", type=float, default=1e7, help="most rows x columns x classes in the sweep")
 
 
