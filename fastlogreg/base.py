@@ -1,6 +1,7 @@
 """What both estimators share: reading a training set, keeping the result, and predicting."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,8 @@ from .parameters import check_parameters, gap_for, thread_limit
 from .training import Settings
 
 OPTIONAL_ATTRIBUTES = ("feature_names_in_", "categories_")
+# Each model's level tables. They are kept outside it, since its attributes are plain data.
+_LOOKUPS: WeakKeyDictionary[Any, dict[int, Any]] = WeakKeyDictionary()
 
 
 class LinearModel:
@@ -53,7 +56,7 @@ class LinearModel:
     def _threads(self) -> int | None:
         return thread_limit(self.n_threads, self.n_jobs)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, drop_first: bool) -> Problem:
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, drop_first: int) -> Problem:
         threads = self._threads()
         design = read_training(X, self.categorical_features, drop_first)
         labels = encode_labels(y, threads)
@@ -97,8 +100,10 @@ class LinearModel:
     def _schema(self) -> Schema:
         """Needs only `coef_`, as programs that set it by hand expect."""
         names, categories = (getattr(self, name, None) for name in OPTIONAL_ATTRIBUTES)
-        width = self._dense_coef().shape[1]
-        return Schema(vars(self)["n_features_in_"] if categories else width, names, categories)
+        if not categories:
+            return Schema(self._dense_coef().shape[1], names)
+        lookups = _LOOKUPS.setdefault(self, {})
+        return Schema(vars(self)["n_features_in_"], names, categories, lookups=lookups)
 
     @property
     def coef_names_(self) -> np.ndarray:
@@ -112,7 +117,7 @@ class LinearModel:
                 "This model was fitted with an offset, so it needs offset= to predict. "
                 "Pass zeros to leave the offset out."
             )
-        design = read_like(X, self._schema(), type(self).__name__)
+        design = read_like(X, self._schema(), type(self).__name__, all_levels=False)
         values = predict(
             design.matrix,
             from_public(coef, self.intercept_, design.places),

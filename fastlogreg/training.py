@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .data.inputs import DropFirst
 from .data.matrices import FLOAT32
 from .data.problem import Problem
 from .data.weights import checked_weights
@@ -34,9 +35,11 @@ class Settings(NamedTuple):
     random_state: Any = None
 
     @property
-    def drop_first(self) -> bool:
+    def drop_first(self) -> DropFirst:
         """Without a penalty, all levels of a category and the intercept would be collinear."""
-        return math.isinf(self.C)
+        if not math.isinf(self.C):
+            return DropFirst.NONE
+        return DropFirst.ALL if self.fit_intercept else DropFirst.LATER
 
 
 def column_factors(problem: Problem, penalty_factor: Any) -> np.ndarray:
