@@ -1,0 +1,65 @@
+"""How the estimators fit and predict on batches and on Dask collections."""
+
+import copy
+import functools
+from typing import Any
+
+import numpy as np
+
+from .data.matrices import FLOAT32, FLOAT64
+from .data.partitions import Partitions, is_dask, map_rows
+from .data.problem import Problem
+from .data.remote import Parts, remote_problem
+from .data.schema import check_columns, feature_names
+from .data.stream import Stream, is_stream
+from .kernels import passes
+
+
+def is_elsewhere(X: Any, y: Any) -> bool:
+    """Whether X is a Dask collection, or batches that carry their own labels."""
+    return is_dask(X) or (y is None and is_stream(X))
+
+
+def read_elsewhere(
+    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, drop_first: int
+) -> Problem:
+    """Refuses what cannot work before it reads anything."""
+    if model.solver == "sgd":
+        raise ValueError(
+            "solver='sgd' takes rows one after another, in a new order each epoch, which batches "
+            "and Dask collections do not allow. Use solver='auto', which is exact in a few reads, "
+            "or pass each batch to partial_fit."
+        )
+    if hasattr(model, "cv"):
+        raise ValueError(
+            "Cross-validation needs the rows in memory, to split them into folds. Choose C on a "
+            "sample, and then fit LogisticRegression on the batches or the Dask collection."
+        )
+    parts: Parts
+    if is_dask(X):
+        parts = Partitions(X, y, sample_weight, offset, model._threads())
+    elif sample_weight is None and offset is None:
+        parts = X if isinstance(X, Stream) else Stream(X, model._threads())
+    else:
+        raise ValueError("Batches carry their own weights and offsets: (X, y, weight, offset).")
+    return remote_problem(parts, model.categorical_features, model.class_weight, drop_first)
+
+
+def predict_lazily(model: Any, X: Any, offset: Any, output: int) -> Any:
+    """A Dask array with a chunk for each partition of X."""
+    is_frame = hasattr(X, "columns")
+    if len(X.shape) == 2:  # `map_rows` refuses the others
+        names = feature_names(X.columns.tolist()) if is_frame else None
+        check_columns(model._schema(), names, X.shape[1], type(model).__name__)
+    coef = model._dense_coef()
+    dtypes = set(X.dtypes) if is_frame and X.ndim == 2 else {X.dtype}
+    numbers = [kind for kind in dtypes if isinstance(kind, np.dtype) and kind.kind in "biuf"]
+    narrow = bool(numbers) and np.result_type(*numbers) == coef.dtype == FLOAT32
+    empty = np.empty((0, max(len(coef), 2)), FLOAT32 if narrow else FLOAT64)
+    if output == passes.CLASSES:
+        empty = np.asarray(model.classes_)[:0]
+    elif output == passes.MARGINS and len(coef) == 1:
+        empty = empty[:, 0]
+    frozen = copy.deepcopy(model)  # a later fit must not change a result that is still lazy
+    frozen.n_threads = Partitions.n_threads
+    return map_rows(functools.partial(frozen._predict, output=output), X, offset, empty)

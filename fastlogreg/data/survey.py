@@ -1,0 +1,80 @@
+"""The first read of rows that are not in memory: what they hold, and a sample of them."""
+
+from typing import Any
+
+import numpy as np
+
+from .batch import Batch, Fingerprint, fingerprint, read_batch
+from .inputs import Design, Schema, merge_schemas, read_training
+from .labels import encode_labels
+from .matrices import FLOAT32, SparseMatrix
+from .reservoir import Reservoir
+
+
+def _form(batch: Batch) -> tuple[str, ...]:
+    """What all batches must have in common, beside their columns, in words for a message."""
+    offsets = batch.offsets
+    return (
+        "sparse X" if isinstance(batch.design.matrix, SparseMatrix) else "dense X",
+        "text labels" if isinstance(batch.labels.classes[0], str | bytes) else "labels not in text",
+        "no offset" if offsets is None else f"an offset of width {offsets.shape[1]}",
+    )
+
+
+class Survey:
+    """Filled by `add` for each batch in turn, or by a `merge` of neighbouring surveys."""
+
+    def __init__(self, categorical_features: Any, n_threads: int | None, share: float = 1) -> None:
+        self._categorical_features, self._n_threads = categorical_features, n_threads
+        self.fingerprints: list[Fingerprint] = []
+        self.reservoir = Reservoir(share)
+        self.n_rows = 0
+        self.dtype = self.precision = FLOAT32
+        # Set by the first batch that has rows:
+        self.schema: Schema
+        self.form: tuple[str, ...]
+        self.classes: np.ndarray
+        self.totals: np.ndarray
+
+    def _read(self, X: Any) -> Design:
+        # Text stays categorical in a batch where all of it is missing, or spells numbers.
+        named = list(self.schema.categories or ()) if self.n_rows else self._categorical_features
+        return read_training(X, named, warn_of_levels=False)
+
+    def add(self, index: int, item: Any) -> None:
+        batch = read_batch(item, self._read, self._n_threads)
+        self.fingerprints.append(fingerprint(batch, self._n_threads))
+        if batch is not None:
+            matrix, schema, dtype = batch.design[:3]
+            self._count(matrix.n_rows, schema, _form(batch), batch.labels.classes, batch.totals)
+            self._widen(dtype, matrix.precision)
+            self.reservoir.add(batch, index)
+
+    def merge(self, other: "Survey") -> "Survey":
+        self.fingerprints += other.fingerprints
+        if other.n_rows:
+            self._count(other.n_rows, other.schema, other.form, other.classes, other.totals)
+            self._widen(other.dtype, other.precision)
+            self.reservoir.merge(other.reservoir)
+        return self
+
+    def _widen(self, dtype: np.dtype, precision: np.dtype) -> None:
+        self.dtype, self.precision = max(self.dtype, dtype), max(self.precision, precision)
+
+    def _count(
+        self,
+        n_rows: int,
+        schema: Schema,
+        form: tuple[str, ...],
+        classes: np.ndarray,
+        totals: np.ndarray,
+    ) -> None:
+        if self.n_rows:
+            for found, expected in zip(form, self.form, strict=True):
+                if found != expected:
+                    raise ValueError(f"It has {found}, but those before it have {expected}.")
+            schema = merge_schemas(self.schema, schema)
+            classes, codes, _ = encode_labels(np.concatenate([self.classes, classes]))
+            totals = np.bincount(codes, np.concatenate([self.totals, totals]))
+        self.schema, self.form, self.classes, self.totals = schema, form, classes, totals
+        self.n_rows += n_rows
