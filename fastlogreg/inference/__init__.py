@@ -1,0 +1,1 @@
+"""What a fit means: separation, Firth's estimate, standard errors and their table."""
