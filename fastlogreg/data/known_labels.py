@@ -1,0 +1,22 @@
+"""Encode labels against classes that are known beforehand, of which a batch may lack some."""
+
+from typing import Any
+
+import numpy as np
+
+from .labels import Labels, code_dtype, encode_labels
+
+
+def encode_known(y: Any, classes: np.ndarray, n_threads: int | None) -> Labels:
+    found = encode_labels(y, n_threads)
+    known = {label: place for place, label in enumerate(classes.tolist())}
+    if strays := [label for label in found.classes.tolist() if label not in known]:
+        raise ValueError(
+            f"y holds labels, {strays[:10]}, that are not among the classes {classes}."
+        )
+    if len(found.classes) == len(classes):  # both are sorted
+        return found._replace(classes=classes)
+    places = np.array([known[label] for label in found.classes.tolist()], code_dtype(len(classes)))
+    counts = np.zeros(len(classes), np.int64)
+    counts[places] = found.counts
+    return Labels(classes, places[found.codes], counts)

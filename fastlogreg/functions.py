@@ -1,0 +1,242 @@
+"""The mathematics of logistic regression, for people who write their own loop.
+
+These follow NumPy: a scalar gives a scalar, shapes and float dtypes are kept, other numbers become
+float64, and NaN gives NaN. Nothing overflows, and nothing is clipped.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .data.block import Block
+from .data.inputs import read_training
+from .data.known_labels import encode_known
+from .data.matrices import FLOAT32, FLOAT64
+from .data.problem import check_lengths, class_totals, from_public
+from .data.source import Request
+from .data.weights import checked_offsets, checked_weights
+from .kernels import elementwise
+from .kernels.parallel import count_parts, read_only, run
+
+VALUE_COST = 3  # processor cycles
+
+
+def _floats(values: Any) -> np.ndarray:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biufO":
+        raise TypeError(f"Expected real numbers, but got dtype {array.dtype}.")
+    narrow = array.dtype.kind == "f" and array.itemsize <= 4
+    array = array.astype(f"f{array.itemsize}" if narrow else FLOAT64, copy=False)
+    return np.where(values.mask, np.nan, array) if np.ma.is_masked(values) else array
+
+
+def _flat(array: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """`array` as the kernels read it, in the arithmetic that suits `like`."""
+    dtype = FLOAT64 if like.dtype == FLOAT64 else FLOAT32
+    return read_only(np.require(array, dtype, "CA").reshape(-1))
+
+
+def _map(function: int, x: np.ndarray, labels: np.ndarray | None = None) -> Any:
+    if np.isfortran(x):
+        return _map(function, x.T, None if labels is None else labels.T).T
+    values = _flat(x, x)
+    out, n_parts = np.empty_like(values), count_parts(VALUE_COST * x.size)
+    labels = values if labels is None else _flat(labels, x)
+    run(elementwise.Map(function, values, labels, out, n_parts), n_parts, None)
+    return out.reshape(x.shape).astype(x.dtype, copy=False)[()]
+
+
+def sigmoid(z: Any) -> Any:
+    """1 / (1 + exp(-z)): the probability that goes with each margin."""
+    return _map(elementwise.SIGMOID, _floats(z))
+
+
+def log_sigmoid(z: Any) -> Any:
+    """log(sigmoid(z)), finite even where the probability underflows."""
+    return _map(elementwise.LOG_SIGMOID, _floats(z))
+
+
+def logit(p: Any) -> Any:
+    """log(p / (1 - p)), the inverse of `sigmoid`. Infinite at 0 and 1, and NaN beyond them."""
+    return _map(elementwise.LOGIT, _floats(p))
+
+
+def _normalise(z: np.ndarray, axis: int | tuple[int, ...] | None, logarithms: bool) -> Any:
+    if axis is None or z.ndim == 0:
+        axis = tuple(range(z.ndim))
+    axes = axis if isinstance(axis, tuple) else (axis,)
+    last = range(-len(axes), 0)
+    rows = np.moveaxis(z, axes, last)
+    values, width = _flat(rows, z), math.prod(rows.shape[place] for place in last)
+    out = np.empty_like(values)
+    if z.size:
+        n_rows = z.size // width
+        n_parts = count_parts(VALUE_COST * z.size + 40 * n_rows, n_rows)
+        run(elementwise.Normalise(values, width, logarithms, out, n_parts), n_parts, None)
+    return np.moveaxis(out.reshape(rows.shape), last, axes).astype(z.dtype, copy=False)[()]
+
+
+def softmax(z: Any, axis: int | tuple[int, ...] | None = -1) -> Any:
+    """exp(z) / sum(exp(z)) along `axis`; None means over the whole array.
+
+    A margin of -inf gets probability 0. One of +inf or NaN makes its whole row NaN.
+    """
+    return _normalise(_floats(z), axis, False)
+
+
+def log_softmax(z: Any, axis: int | tuple[int, ...] | None = -1) -> Any:
+    """log(softmax(z, axis)), finite even where the probability underflows."""
+    return _normalise(_floats(z), axis, True)
+
+
+def _check_shares(values: np.ndarray, name: str, cure: str = "") -> None:
+    if (outside := (values < 0) | (values > 1)).any():
+        raise ValueError(f"{name} must lie in [0, 1], but holds {values[outside][0]}.{cure}")
+
+
+def _predictions(y_pred: Any, from_logits: bool) -> np.ndarray:
+    values = _floats(y_pred)
+    if not from_logits:
+        _check_shares(values, "y_pred", " For margins, pass from_logits=True.")
+    return values
+
+
+def _reduced(losses: Any, reduction: str) -> Any:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none'. Got {reduction!r} instead.")
+    if reduction == "none":
+        return losses
+    reduce = np.mean if reduction == "mean" else np.sum
+    return reduce(losses, dtype=FLOAT64).astype(losses.dtype)
+
+
+def binary_cross_entropy(
+    y_true: Any, y_pred: Any, *, from_logits: bool = False, reduction: str = "mean"
+) -> Any:
+    """-(y log(p) + (1 - y) log(1 - p)), in the dtype of `y_pred`.
+
+    Parameters
+    ----------
+    y_true : array-like
+        Labels 0 and 1, or shares between them. It broadcasts with `y_pred`, but a column against
+        a row is refused: that would pair every label with every prediction.
+    y_pred : array-like
+        Probabilities of class 1, or margins with `from_logits`.
+    from_logits : bool, default=False
+    reduction : {"mean", "sum", "none"}, default="mean"
+    """
+    labels, values = _floats(y_true), _predictions(y_pred, from_logits)
+    _check_shares(labels, "y_true")
+    shape = np.broadcast_shapes(labels.shape, values.shape)
+    if labels.ndim != values.ndim and shape not in (labels.shape, values.shape):
+        raise ValueError(f"y_true has shape {labels.shape}, but y_pred has {values.shape}.")
+    function = elementwise.LOSS_OF_MARGIN if from_logits else elementwise.LOSS_OF_PROBABILITY
+    losses = _map(function, np.broadcast_to(values, shape), np.broadcast_to(labels, shape))
+    return _reduced(losses, reduction)
+
+
+def categorical_cross_entropy(
+    y_true: Any, y_pred: Any, *, from_logits: bool = False, reduction: str = "mean"
+) -> Any:
+    """-sum(y log(p)) over the classes, in the dtype of `y_pred`.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (...) or (..., n_classes)
+        Class numbers from 0, or each class's share (one-hot rows, say).
+    y_pred : array-like of shape (..., n_classes)
+        Probabilities, or margins with `from_logits`.
+    from_logits : bool, default=False
+    reduction : {"mean", "sum", "none"}, default="mean"
+    """
+    labels, values = _floats(y_true), _predictions(y_pred, from_logits)
+    if values.ndim == 0 or labels.shape not in (values.shape, values.shape[:-1]):
+        raise ValueError(
+            f"y_true has shape {labels.shape} and y_pred has {values.shape}. y_pred needs a last "
+            "axis of classes, and y_true the same shape, with or without that axis."
+        )
+    values = log_softmax(values) if from_logits else values
+    if labels.shape == values.shape:
+        _check_shares(labels, "y_true")
+        shares = labels.astype(values.dtype, copy=False)
+    else:
+        known = (labels >= 0) & (labels < values.shape[-1]) & (labels == np.floor(labels))
+        if (bad := ~known & ~np.isnan(labels)).any():
+            raise ValueError(
+                f"y_true must hold class numbers from 0 to {values.shape[-1] - 1}, but holds "
+                f"{labels[bad][0]:g}."
+            )
+        places = np.where(known, labels, 0).astype(np.intp)[..., None]
+        values = np.take_along_axis(values, places, -1)
+        shares = np.where(known, 1, np.nan).astype(values.dtype)[..., None]
+    with np.errstate(divide="ignore"):
+        logs = values if from_logits else np.log(values)
+    # A class that the label rules out adds nothing, even if its probability is 0.
+    logs = np.where((shares == 0) & (logs == -np.inf), 0, logs)
+    return _reduced((shares * -logs).sum(axis=-1), reduction)
+
+
+def loss_and_gradient(
+    X: Any,
+    y: Any,
+    coef: Any,
+    intercept: Any = 0.0,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+) -> tuple[float, np.ndarray, Any]:
+    """The mean cross-entropy of a linear model and its gradient, from one read of X. No penalty.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+        0 and 1, or class numbers from 0 if `coef` has several rows.
+    coef : array-like of shape (n_features,), (1, n_features) or (n_classes, n_features)
+    intercept : float or array-like of shape (1,) or (n_classes,), default=0.0
+    sample_weight : array-like of shape (n_samples,) or None, default=None
+        Makes the mean a weighted one.
+    offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+
+    Returns
+    -------
+    loss : float
+    coef_gradient : ndarray with the shape and float dtype of `coef`
+    intercept_gradient : scalar or ndarray with the shape of `intercept`
+    """
+    design, coef, intercept = read_training(X), _floats(coef), _floats(intercept)
+    matrix, rows = design.matrix, np.atleast_2d(coef)
+    n_scores, width = len(rows), design.width or matrix.n_columns
+    if rows.shape[1:] != (width,) or not n_scores or intercept.shape not in ((), (n_scores,)):
+        raise ValueError(
+            f"coef has shape {coef.shape} and intercept has {intercept.shape}, but X needs "
+            f"{width} coefficients and one intercept for each row of coef."
+        )
+    labels = encode_known(y, np.arange(max(n_scores, 2)), None)
+    check_lengths(design, labels)
+    weights = checked_weights(sample_weight, matrix.n_rows)
+    totals = class_totals(labels, weights)
+    if not 0 < totals.sum() < math.inf:
+        raise ValueError(f"The weights must have a positive, finite sum, but it is {totals.sum()}.")
+    offsets = checked_offsets(offset, matrix.n_rows, n_scores)
+    coefficients = from_public(rows, intercept, design.places)
+    if n_scores == 2:  # softmax on two rows is the sigmoid of their difference
+        coefficients, offsets = np.diff(coefficients), None if offsets is None else np.diff(offsets)
+    block = Block(matrix, labels.codes, totals, weights=weights, offsets=offsets)
+
+    centre = matrix.centre().astype(matrix.precision).astype(FLOAT64)
+    with np.errstate(invalid="ignore", over="ignore"):
+        coefficients[0] += np.einsum("j,jk->k", centre, coefficients[1:])
+        for precision in dict.fromkeys([matrix.precision, FLOAT64]):  # float32 may overflow
+            sums = block.sums(Request(coefficients, centre, precision))
+            if math.isfinite(sums.loss + sums.gradient.sum()):
+                break
+            matrix.check_finite()
+        gradient = sums.gradient / sums.weight
+        gradient[1:] += centre[:, None] * gradient[0]
+    gradient = gradient * [-1, 1] if n_scores == 2 else gradient
+    by_coef = np.zeros(rows.shape, coef.dtype)
+    by_coef[:, slice(None) if design.places is None else design.places] = gradient[1:].T
+    by_intercept = gradient[0] if intercept.ndim else gradient[0].sum()
+    return sums.loss / sums.weight, by_coef.reshape(coef.shape), by_intercept.astype(coef.dtype)
