@@ -1,0 +1,96 @@
+"""A block's rows as the batches of an epoch, and the launching of compiled steps over them."""
+
+import math
+
+import numpy as np
+
+from ..kernels.epoch import Epoch, State
+from ..kernels.memory import aligned_zeros
+from ..kernels.parallel import launches, run
+from .block import Block, pack
+from .matrices import FLOAT64, SparseMatrix
+
+LONGEST_RUN = 256
+STEP_COST = 500  # of a compiled step, beside its rows
+
+
+class Order:
+    """All rows once. Runs of neighbouring rows are shuffled, so X is read fast and not copied."""
+
+    def __init__(
+        self, block: Block, batch_size: int, n_runs: int, rng: np.random.Generator | None
+    ) -> None:
+        """Batches of `batch_size` rows are made of whole runs, and of at least `n_runs` of them."""
+        longest = int(np.clip(batch_size // n_runs, 1, LONGEST_RUN))
+        self.block = block
+        self.run = next(run for run in range(longest, 0, -1) if batch_size % run == 0)
+        self.starts = np.arange(0, block.n_rows, self.run)
+        self.shuffled = rng is not None and batch_size < block.n_rows
+        if rng is not None and self.shuffled:
+            rng.shuffle(self.starts[: block.n_rows // self.run])  # a short run stays last
+
+    def batch(self, begin: int, end: int) -> Block:
+        """The rows between two positions, of which the first begins a run."""
+        starts, n_rows = self.starts[begin // self.run :], end - begin
+        return self.block.in_runs(starts, self.run if self.shuffled else n_rows, n_rows)
+
+    def sample(self, begin: int, end: int, n_rows: int) -> Block:
+        """At least about `n_rows` rows of a batch, spread over it."""
+        step = (end - begin) // max(n_rows, self.run)
+        if step < 2:
+            return self.batch(begin, end)
+        starts = self.starts[begin // self.run : end // self.run : step].copy()
+        return self.block.in_runs(starts, self.run, len(starts) * self.run)
+
+
+def used_columns(block: Block) -> np.ndarray | None:
+    """The columns that hold any value, if most do not and leaving them out would repay a copy."""
+    matrix = block.matrix
+    if not isinstance(matrix, SparseMatrix):
+        return None
+    indices = matrix.layout.indices[: matrix.layout.indptr[-1]]
+    if len(indices) > 8 * matrix.n_columns * block.n_scores:
+        return None
+    used = np.zeros(matrix.n_columns, bool)
+    used[0] = used[indices] = True  # a matrix needs a column
+    return np.flatnonzero(used) if 2 * np.count_nonzero(used) < len(used) else None
+
+
+def take_steps(
+    order: Order,
+    coefficients: np.ndarray,
+    batch_size: int,
+    rates: tuple[float, float],
+    keep: np.ndarray,
+    threshold: np.ndarray,
+) -> np.ndarray:
+    """Uncentred coefficients after an epoch. `rates` are the slopes' and the intercepts'.
+
+    See `kernels.epoch.State` for `keep` and `threshold`.
+    """
+    block = order.batch(0, order.block.n_rows)
+    matrix, n_scores, precision = block.matrix, block.n_scores, block.precision
+    model = pack(matrix, coefficients, precision)
+    exact = model.packed if precision == FLOAT64 else pack(matrix, coefficients, FLOAT64).packed
+    gradient, slopes = aligned_zeros(exact.shape, FLOAT64), matrix.unpack(exact, n_scores)
+    state = State(
+        exact.reshape(-1),
+        model.packed.reshape(-1),
+        gradient.reshape(-1),
+        slopes.strides[0] // exact.itemsize,
+        slopes.strides[1] // exact.itemsize,
+        n_scores,
+        keep,
+        threshold,
+        np.zeros(matrix.n_columns, np.int64),
+        np.empty(matrix.n_columns, np.int64),
+    )
+    scan = block.scan(np.zeros(matrix.n_columns), precision, False, 1)
+    n_dense = 0 if isinstance(matrix, SparseMatrix) else matrix.n_numeric
+    parts = block.link, block.targets, model, gradient, np.zeros(n_scores), state, batch_size
+    n_steps = math.ceil(block.n_rows / batch_size)
+    cost = 4 * block.pass_cost + n_steps * (STEP_COST + 4 * n_dense * n_scores)
+    for first, last in launches(n_steps, cost):
+        part = scan._replace(begin=first * batch_size, end=min(last * batch_size, block.n_rows))
+        run(Epoch(part, *parts, *rates, n_dense, last == n_steps))
+    return np.vstack([model.intercepts, slopes])

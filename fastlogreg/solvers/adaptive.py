@@ -1,0 +1,205 @@
+"""SGD that needs no learning rate.
+
+A step goes towards the minimum of the batch's loss, the penalty, and a quadratic that stands for
+all earlier rows. The quadratic's curvature is the preconditioner. Since it grows with each batch,
+the rate falls as 1 / t, which makes the iterate the average of what all batches have said.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ..data.block import Block
+from ..data.epochs import Order, used_columns
+from ..data.matrices import FLOAT32
+from ..data.source import CALL_COST, Detail, Request, Sums
+from ..objective import Objective, Point
+from ..penalty import Penalty
+from . import planning
+from .line_search import line_search
+from .models import Diagonal, Hessian, Model
+from .summary import Summary, scaled, spread
+
+RUNS_IN_A_BATCH = 128  # of the first; enough to mix rows that are sorted by label
+MAX_STEPS = 8  # on one batch
+SETTLED = 0.02  # a step that gains less than this share of the batch's loss is the batch's last
+MARGIN_VARIANCE = 9.0  # that margins are expected to have, until the rows say otherwise
+
+
+class Surrogate(Objective):
+    """A batch's loss, the summary of earlier rows and the penalty: as sums, not as means."""
+
+    def __init__(self, objective: Objective, batch: Block, past: Summary) -> None:
+        vars(self).update(vars(objective))
+        self.source, self.past = batch, past
+
+    def _read(self, rows: Block, coefficients: np.ndarray, detail: Detail) -> Sums:
+        self.rows_read[0] += rows.n_rows
+        sums = rows.sums(Request(coefficients, self.centre, self.precision, detail))
+        return scaled(sums, self.source.n_rows / rows.n_rows / rows.weight_scale)
+
+    def _point(self, coefficients: np.ndarray, batch: Sums) -> Point:
+        sums = self.past.at(coefficients) + Sums(batch.weight, batch.loss, batch.gradient)
+        sums.gradient[0] *= self.fit_intercept
+        return self.point(coefficients, sums, Detail.GRADIENT)
+
+    def evaluate(self, coefficients: np.ndarray, detail: Detail = Detail.GRADIENT) -> Point:
+        assert isinstance(self.source, Block)
+        return self._point(coefficients, self._read(self.source, coefficients, Detail.GRADIENT))
+
+    def measure(self, sample: Block, coefficients: np.ndarray) -> Sums:
+        """The batch's sums with their curvature, as a sample of it shows them."""
+        detail = Detail.MEANS if self.past.sums.grams is None else Detail.HESSIAN
+        sums = self._read(sample, coefficients, detail)
+        assert sums.diagonal is not None
+        if not math.isfinite(sums.loss + sums.gradient.sum() + sums.diagonal.sum()):
+            self.recover()
+            return self.measure(sample, coefficients)
+        return sums
+
+    def enter(self, sample: Block, measured: Sums) -> Point:
+        """The point where the last batch ended."""
+        start, whole = self.past.coefficients, sample.n_rows == self.source.n_rows
+        point = self._point(start, measured) if whole else self.evaluate(start)
+        while math.isinf(point.value):
+            self.recover()
+            point = self.evaluate(start)
+        return point
+
+    def recover(self) -> None:
+        """After sums that are not finite."""
+        self.source.check_finite()
+        if not self.use_float64():
+            raise ValueError("X holds values whose squares overflow float64. Rescale its columns.")
+
+
+def epoch(
+    objective: Objective,
+    block: Block,
+    past: Summary,
+    batch_size: int | None,
+    rng: np.random.Generator | None,
+) -> Summary:
+    """Add a block's rows to `past`, in batches as large as all that came before them."""
+    weight = float(block.class_totals.sum()) / block.weight_scale
+    penalty = objective.penalty
+    objective = objective.with_penalty(Penalty(penalty.l1 * weight, penalty.l2 * weight))
+    columns = used_columns(block) if past.sums.grams is None else None
+    if columns is None:
+        return _read_batches(objective, past, batch_size, rng)
+    rows = np.append(0, 1 + columns)
+    try:
+        part = _read_batches(objective.select(rows), past.select(rows), batch_size, rng)
+    except ValueError:
+        block.check_finite()  # names the column by its place among all
+        raise
+    return past.merged(rows, part)
+
+
+def _read_batches(
+    objective: Objective, past: Summary, batch_size: int | None, rng: np.random.Generator | None
+) -> Summary:
+    block = objective.source
+    assert isinstance(block, Block)
+    first = max(batch_size or _first_batch_size(block, past), past.n_rows // 256 * 256)
+    order, begin = Order(block, min(first, block.n_rows), RUNS_IN_A_BATCH, rng), 0
+    while begin < block.n_rows:
+        end = min(begin + max(first, begin), block.n_rows)
+        batch = order.batch(begin, end)
+        sample = order.sample(begin, end, _sample_size(batch, past))
+        with np.errstate(over="ignore", invalid="ignore"):
+            surrogate = Surrogate(objective, batch, past)
+            past = _absorb(surrogate, sample)
+        objective.precision, begin = surrogate.precision, end
+    return past
+
+
+def _first_batch_size(block: Block, past: Summary) -> int:
+    """A batch should outweigh the work around it, but an epoch should still have several."""
+    overhead = 8 * CALL_COST + 100 * past.coefficients.size
+    wanted = min(block.n_rows * overhead / block.pass_cost, block.n_rows / 8)
+    return 1 << int(max(wanted, 64)).bit_length() - 1
+
+
+def _sample_size(batch: Block, past: Summary) -> int:
+    """Rows for the curvature: enough to pin it down, or as many as cost a quarter of a pass."""
+    grams = past.sums.grams
+    if grams is None:
+        return batch.n_rows
+    share = batch.pass_cost / (batch.pass_cost + len(grams) * batch.gram_cost) / 4
+    return int(max(2000, 8 * grams.shape[2] / planning.balance(batch), share * batch.n_rows))
+
+
+def _steadied(objective: Objective, sums: Sums, n_rows: int) -> Penalty:
+    """The penalty with a floor under its ridge, which follows the columns' scales and fades.
+
+    The first few rows are separable. Fitted freely, they would leave no curvature to remember.
+    """
+    assert sums.diagonal is not None
+    squares = spread(sums)[1] if objective.free_intercept else sums.diagonal
+    variances = squares.sum(axis=1, keepdims=True) / max(sums.diagonal[0].sum(), 1e-300)
+    count = 1 + np.count_nonzero(variances[1:])
+    variances[0] = 1 / count
+    fading = sums.weight / n_rows * count / (count + n_rows / 10)
+    floor = variances * (fading * count / MARGIN_VARIANCE)
+    return Penalty(objective.penalty.l1, np.maximum(objective.penalty.l2, floor))
+
+
+def _model(objective: Objective, curvature: Sums) -> Model:
+    model: Model = Diagonal(objective.source, curvature)
+    if curvature.grams is not None:
+        damping = 1e-6 if objective.precision == FLOAT32 else 1e-10
+        model = Hessian(objective.source, curvature, damping)
+    model.bind(objective)
+    return model
+
+
+def _direction(objective: Objective, model: Model, point: Point) -> np.ndarray:
+    penalty = objective.penalty
+    if isinstance(model, Hessian) or not penalty.has_l1:
+        model.remaining(point)
+        return model.step(objective, point, 0.0)
+    # A proximal step in centred columns: solving each face would cost many reads of the batch.
+    typical, curvature = spread(model.sums)
+    curvature[0] = model.diagonal[0]
+    if not objective.free_intercept:
+        typical, curvature = np.zeros_like(typical), model.diagonal
+    typical[0] = 0
+    curvature = curvature + penalty.l2
+    pull = curvature * point.coefficients - (point.gradient - typical * point.gradient[0])
+    target = (pull - np.clip(pull, -penalty.l1, penalty.l1)) / (curvature + (curvature == 0))
+    step = target - point.coefficients
+    step[0] -= np.einsum("jk,jk->k", typical, step)
+    return penalty.balance(step)
+
+
+def _absorb(surrogate: Surrogate, sample: Block) -> Summary:
+    """One step for most batches. The first ones move far, and get a few."""
+    past = surrogate.past
+    n_rows = past.n_rows + surrogate.source.n_rows
+    measured = surrogate.measure(sample, past.coefficients)
+    curvature = past.sums + measured
+    surrogate.penalty = _steadied(surrogate, curvature, n_rows)
+    point, model = surrogate.enter(sample, measured), _model(surrogate, curvature)
+    share = 1 - past.sums.weight / point.sums.weight if point.sums.weight else 0.0
+    stale = False
+    for _ in range(MAX_STEPS if share else 0):
+        step = _direction(surrogate, model, point)
+        trial, _ = line_search(surrogate, point, step, Detail.GRADIENT)
+        if trial is None:
+            break
+        model.learn(point, trial)
+        gain, point = point.value - trial.value, trial
+        if gain <= SETTLED * share * abs(point.value):
+            break
+        stale = curvature.grams is None
+        if not stale:
+            curvature = past.sums + surrogate.measure(sample, point.coefficients)
+            model = _model(surrogate, curvature)
+    if stale:
+        curvature = past.sums + surrogate.measure(sample, point.coefficients)
+    # The gradient keeps whatever this batch left undone, for the next to finish.
+    weight, loss, gradient = point.sums.weight, point.sums.loss, point.sums.gradient
+    sums = dataclasses.replace(curvature, weight=weight, loss=loss, gradient=gradient)
+    return Summary(point.coefficients, past.centre, n_rows, sums)
