@@ -16,6 +16,7 @@ from ..kernels.tiles import TileShape, line_length
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 NO_INDICES = read_only(np.empty(0, np.int64))
+TUNE = [32768, 16, 128, 262144, 256]
 SEARCH_CHUNK = 1 << 20  # values at a time, when looking for a bad one
 
 
@@ -123,10 +124,10 @@ class RowMatrix(Matrix):
 
     def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
         width = line_length(self.n_columns)
-        fitting = 16_384 // (
-            width * precision.itemsize
-        )  # in the first-level cache, with its source
-        n_rows = max(128 if reused and width <= 2048 else 16, min(fitting // 16 * 16, 256))
+        fitting = TUNE[0] // (width * precision.itemsize)  # in the first-level cache
+        if not reused and not self.layout.positions.size:
+            return TileShape(max(TUNE[1], min(fitting // 16 * 16, 256)), 0, 0, 2)
+        n_rows = TUNE[2] if reused and width <= 2048 else 16
         return TileShape(n_rows, n_rows, width, 0)
 
     def select(self, columns: np.ndarray) -> Matrix:
@@ -184,8 +185,8 @@ class TableMatrix(Matrix):
 
     def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
         height = padded(self.n_numeric, BLOCK)
-        fitting = 262_144 // (max(height, 1) * precision.itemsize)  # in the second-level cache
-        n_rows = max(64, min(fitting // SPAN * SPAN, 256))
+        fitting = TUNE[3] // (max(height, 1) * precision.itemsize)  # in the second-level cache
+        n_rows = max(64, min(fitting // SPAN * SPAN, TUNE[4]))
         return TileShape(n_rows, height, line_length(n_rows), len(self._categories))
 
     def select(self, columns: np.ndarray) -> Matrix:

@@ -37,7 +37,7 @@ def generic(declaration: Function) -> Any:
     """
     implementations: dict[type, Function] = {}
 
-    @overload(declaration, jit_options=OPTIONS, strict=False)
+    @overload(declaration, jit_options={**OPTIONS, "forceinline": True}, strict=False)
     def choose(*arguments: Any) -> Function:
         return implementations[arguments[0].instance_class]
 

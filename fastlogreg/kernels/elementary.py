@@ -96,18 +96,24 @@ def _scale(x: Any, k: Any) -> Any:
 
 
 @inlined
+def _exp_minus_parts(a: Any) -> Any:
+    """exp(-a) as a value near 1 and a power of two."""
+    k = _nearest(a * -1.4426950408889634)
+    return _exp_series((k * -_LN2_HIGH - a) - k * _LN2_LOW), k
+
+
+@inlined
 def exp_minus(a: Any) -> Any:
     """exp(-a) for a >= 0, down to the subnormals. NaN stays NaN."""
-    a = where(a > _underflow(a), _underflow(a), a)
-    k = _nearest(a * -1.4426950408889634)
-    return _scale(_exp_series((k * -_LN2_HIGH - a) - k * _LN2_LOW), k)
+    value, k = _exp_minus_parts(where(a > _underflow(a), _underflow(a), a))
+    return _scale(value, k)
 
 
 @inlined
 def exp_minus_flushed(a: Any) -> Any:
     """As `exp_minus`, but zero long before the subnormals, which slow sums a hundredfold."""
-    small = a > _negligible(a)
-    return where(small, 0.0, exp_minus(where(small, 0.0, a)))
+    value, k = _exp_minus_parts(a)
+    return where(a > _negligible(a), 0.0, value * _power_of_two(k))
 
 
 @inlined

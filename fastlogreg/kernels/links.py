@@ -168,7 +168,7 @@ def fill_softmax_probabilities(link: Softmax, tile: Tile, count: int, logarithms
             store(out, (k, i), (0.0 - kept) - log_sum if logarithms else kept * share)
 
 
-@kernel
+@inlined
 def line_total(lines: Any, line: int, count: int) -> float:
     result = splat(0, lines)
     for i in range(0, count, lanes(lines)):

@@ -216,11 +216,12 @@ def scratch(typing_context: Any, like: Any, n_rows: Any, n_columns: Any) -> Any:
 
 @intrinsic
 def release(typing_context: Any, matrices: Any) -> Any:
-    """Free a tuple of `scratch` matrices."""
+    """Free the matrices in a tuple, which must all be from `scratch`."""
 
     def body(context: Any, builder: Any, values: Any) -> None:
         for kind, value in zip(matrices, cgutils.unpack_tuple(builder, values), strict=True):
-            owner = context.make_array(kind)(context, builder, value).parent
-            call_llvm(builder, "free", ir.VoidType(), [builder.bitcast(owner, _BYTES)])
+            if kind.ndim == 2:
+                owner = context.make_array(kind)(context, builder, value).parent
+                call_llvm(builder, "free", ir.VoidType(), [builder.bitcast(owner, _BYTES)])
 
     return emit(types.none, (matrices,), body)

@@ -41,6 +41,7 @@ class Targets(NamedTuple):
     offsets: np.ndarray  # (rows, scores)
 
 
+SCATTER = 173  # a prime above any number of parts
 GRADIENT, SQUARES, MEANS = range(3)  # along the second axis of `Sum.columns`
 LOSS, WEIGHT, RESIDUALS = range(3)  # places in `Sum.totals`
 
@@ -83,14 +84,14 @@ def _row_at(scan: Scan, position: int) -> int:
     return at(scan.starts, position // scan.run) + position % scan.run
 
 
-@kernel
+@inlined
 def _start_margins(model: Model, count: int, out: Any) -> None:
     for k in range(len(model.intercepts)):
         for i in range(0, count, lanes(out)):
             store(out, (k, i), splat(at(model.intercepts, k), out))
 
 
-@kernel
+@inlined
 def _stage_targets(targets: Targets, row: int, count: int, tile: Tile, place: int) -> None:
     weights, step = tile.weights, lanes(tile.weights)
     if targets.labels.size:
@@ -112,7 +113,7 @@ def _stage_targets(targets: Targets, row: int, count: int, tile: Tile, place: in
             add_to(tile.margins, (k, place + i), at(targets.offsets, (row + i, k)))
 
 
-@kernel
+@inlined
 def load_tile(
     scan: Scan, targets: Targets, model: Model, begin: int, count: int, tile: Tile
 ) -> None:
@@ -123,7 +124,7 @@ def load_tile(
         position = begin + place
         row, length = _row_at(scan, position), min(count - place, scan.run - position % scan.run)
         ahead = _row_at(scan, min(position + count, scan.end - 1))
-        stage(scan.X, scan.centre, row, length, ahead, tile, place)
+        stage(scan.X, row, length, ahead, tile, place)
         _stage_targets(targets, row, length, tile, place)
         place += length
     add_margins(scan.X, tile, count, len(model.intercepts), model.packed, tile.margins)
@@ -158,8 +159,10 @@ def _add_grams(job: Sum, tile: Tile, count: int, part: int) -> None:
 def sum_parts(job: Sum, queue: Any, team: Team) -> None:
     scan, n_scores, totals = job.scan, job.link.n_scores, job.totals
     tile = new_tile(scan.shape, n_scores, scan.centre, job.grams.size > 0)
-    part = next_part(queue)
-    while part < scan.n_parts:
+    turn = next_part(queue)
+    while turn < scan.n_parts:
+        # Neighbouring parts' sums share cache lines, so threads must not work on them together.
+        part = turn * SCATTER % scan.n_parts
         start, stop = part_bounds(scan, part)
         for begin in range(start, stop, scan.shape.n_rows):
             count = min(scan.shape.n_rows, stop - begin)
@@ -182,7 +185,7 @@ def sum_parts(job: Sum, queue: Any, team: Team) -> None:
                     factors = tile.residuals if moment == GRADIENT else tile.curvatures
                     out = job.columns[part, moment]
                     add_columns(scan.X, tile, count, n_scores, factors, moment == SQUARES, out)
-        part = next_part(queue)
+        turn = next_part(queue)
     release(tile)
 
 

@@ -34,7 +34,7 @@ def _term(X: Sparse, entry: int, packed: Any) -> float:
 
 @tiles.stage.register(Sparse)
 def stage_sparse(
-    X: Sparse, centre: Any, row: int, count: int, ahead: int, tile: Tile, place: int
+    X: Sparse, row: int, count: int, ahead: int, tile: Tile, place: int
 ) -> None:
     for i in range(count):
         store(tile.indices, (0, place + i), at(X.indptr, row + i))

@@ -26,14 +26,14 @@ class Table(NamedTuple):
 
 @tiles.stage.register(Table)
 def stage_table(
-    X: Table, centre: Any, row: int, count: int, ahead: int, tile: Tile, place: int
+    X: Table, row: int, count: int, ahead: int, tile: Tile, place: int
 ) -> None:
     values, indices = tile.values, tile.indices
     for j in range(len(X.columns)):
         size, kind = at(X.columns, (j, ITEMSIZE)), at(X.columns, (j, KIND))
         start = at(X.columns, (j, ADDRESS)) + row * size
         if j < X.n_numeric:
-            middle = at(centre, j)
+            middle = at(tile.centre, j)
             for i in range(0, count, lanes(values)):
                 prefetch(start + (ahead - row + i) * size)
                 x = load_column(start + i * size, kind, count - i, values)

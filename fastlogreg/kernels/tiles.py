@@ -21,6 +21,7 @@ class TileShape(NamedTuple):
 
 
 class Tile(NamedTuple):
+    centre: np.ndarray  # subtracted from dense columns
     # The layout's own:
     values: np.ndarray  # centred, in the dtype of the arithmetic
     weighted: np.ndarray  # `values` times a weight for each row
@@ -45,24 +46,25 @@ kernel(line_length)
 
 
 @kernel
-def new_tile(shape: TileShape, n_scores: int, like: Any, with_gram: bool) -> Tile:
+def new_tile(shape: TileShape, n_scores: int, centre: Any, with_gram: bool) -> Tile:
     lines, length = padded(n_scores, BLOCK), line_length(shape.n_rows)
     return Tile(
-        scratch(like, shape.height, shape.width),
-        scratch(like, shape.height if with_gram else 0, shape.width),
+        centre,
+        scratch(centre, shape.height, shape.width),
+        scratch(centre, shape.height if with_gram else 0, shape.width),
         scratch(np.int64(0), shape.n_indices, length),
-        scratch(like, 1, padded(n_scores, SPAN)),
-        scratch(like, lines, length),
-        scratch(like, lines, length),
-        scratch(like, lines, length),
-        scratch(like, 1, length),
-        scratch(like, 1, length),
-        scratch(like, 1, length),
+        scratch(centre, 1, padded(n_scores, SPAN)),
+        scratch(centre, lines, length),
+        scratch(centre, lines, length),
+        scratch(centre, lines, length),
+        scratch(centre, 1, length),
+        scratch(centre, 1, length),
+        scratch(centre, 1, length),
     )
 
 
 @generic
-def stage(X: Any, centre: Any, row: int, count: int, ahead: int, tile: Tile, place: int) -> None:
+def stage(X: Any, row: int, count: int, ahead: int, tile: Tile, place: int) -> None:
     """Put `count` rows from `row` on at `place` in the tile, and prefetch as many from `ahead`."""
 
 
