@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from .beyond_memory import is_dask, is_elsewhere, predict_lazily, read_elsewhere
 from .data.block import predict
 from .data.inputs import Schema, read_like, read_training
 from .data.labels import encode_labels
@@ -57,6 +58,8 @@ class LinearModel:
         return thread_limit(self.n_threads, self.n_jobs)
 
     def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, drop_first: int) -> Problem:
+        if is_elsewhere(X, y):
+            return read_elsewhere(self, X, y, sample_weight, offset, drop_first)
         threads = self._threads()
         design = read_training(X, self.categorical_features, drop_first)
         labels = encode_labels(y, threads)
@@ -117,6 +120,8 @@ class LinearModel:
                 "This model was fitted with an offset, so it needs offset= to predict. "
                 "Pass zeros to leave the offset out."
             )
+        if is_dask(X):
+            return predict_lazily(self, X, offset, output)
         design = read_like(X, self._schema(), type(self).__name__, all_levels=False)
         values = predict(
             design.matrix,

@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score
 
 from .base import LinearModel
 from .data.problem import Problem, from_public
+from .data.stream import Stream
 from .kernels.parallel import serial_blas
 from .objective import Objective, Point
 from .parameters import strength_and_ratio
@@ -167,6 +168,21 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         settings = self._settings()
         problem = self._read(X, y, sample_weight, offset, settings.drop_first)
         return self._fit(problem, settings, {"X": X, "y": y, "sample_weight": sample_weight})
+
+    def fit_batches(self, batches: Any) -> Self:
+        """Fit the model exactly, in a few reads of rows that need not fit in memory.
+
+        Parameters
+        ----------
+        batches : re-iterable, or a function that returns an iterator
+            Of `(X, y)`, `(X, y, sample_weight)` or `(X, y, sample_weight, offset)`, with the same
+            batches on every read. See `parquet_batches` for files.
+        """
+        settings = self._settings()
+        problem = self._read(
+            Stream(batches, self._threads()), None, None, None, settings.drop_first
+        )
+        return self._fit(problem, settings, {"X": None, "y": None, "sample_weight": None})
 
     def _fit(self, problem: Problem, settings: Settings, data: dict[str, Any]) -> Self:
         self._check_multiclass(problem.classes)

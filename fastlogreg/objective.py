@@ -40,7 +40,8 @@ class Objective:
                 source.check_finite()
         self.centre = centre.astype(source.precision).astype(FLOAT64)
         self.shape = (1 + source.n_columns, source.n_scores)
-        self.rows_read = [0]  # shared with the objectives made from this one
+        # Shared with the objectives made from this one. Drawing a sample in memory took a read.
+        self.rows_read = [0 if source.at_hand is None else source.n_rows]
         self.last_diagonal: np.ndarray | None = None  # of the loss's Hessian
 
     def on(self, source: Source) -> "Objective":

@@ -11,6 +11,7 @@ from .data.inputs import DropFirst
 from .data.matrices import FLOAT32
 from .data.problem import Problem
 from .data.weights import checked_weights
+from .inference.separation import warn_if_separated
 from .objective import Objective, Point
 from .penalty import Penalty
 from .solvers import exact
@@ -82,6 +83,8 @@ def train(
         solution = Solution(point, Status.OUT_OF_ITERATIONS, 0)
     else:
         solution = exact.solve(objective, start, settings.gap, settings.max_iter, report)
+    if warn_if_separated(problem, objective, solution):
+        return solution._replace(status=Status.SEPARATED)
     warn_if_short(solution, settings)
     return solution
 

@@ -82,6 +82,29 @@ class Block(Source):
         """The first `n_rows` of the runs of `run` rows that begin at `starts`, in that order."""
         return copy.copy(self)._point_at(self.matrix, read_only(starts), run, n_rows)
 
+    @property
+    def rows(self) -> np.ndarray | slice:
+        """Where the block's rows stand in its matrix and targets."""
+        if self._starts is _ROW_ZERO:
+            return slice(0, self.n_rows)
+        return (self._starts[:, None] + np.arange(self._run)).ravel()[: self.n_rows]
+
+    def margins(self, coefficients: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """Of centred coefficients, in float64 and without offsets, with shape (rows, scores)."""
+        cost = self.pass_cost - CALL_COST
+        job = Predict(
+            self.scan(centre, FLOAT64, False, count_parts(cost)),
+            self.link,
+            Targets(_NO_LABELS, _NO_WEIGHTS, _NO_WEIGHTS, 1.0, _NO_OFFSETS),
+            pack(self.matrix, coefficients, FLOAT64),
+            passes.MARGINS,
+            np.empty((self.n_rows, self.n_scores)),
+            np.empty(0, np.intp),
+            np.zeros(count_parts(cost)),
+        )
+        _run_scan(job, cost, self.n_threads)
+        return job.values
+
     def reduce(self, function: Callable[["Block"], T], combine: Callable[[T, T], T]) -> T:
         return function(self)
 

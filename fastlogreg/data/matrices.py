@@ -38,6 +38,7 @@ class Matrix(ABC):
     n_numeric: int  # the rest are indicators of levels
     n_head: int  # columns before the last category, whose own block of a Gram matrix is diagonal
     precision: np.dtype
+    categories: Sequence["Category"] = ()
     names: Sequence[str] | None = None  # of the numeric columns, for messages
 
     @abstractmethod
@@ -156,7 +157,7 @@ class TableMatrix(Matrix):
         n_rows: int | None = None,
     ) -> None:
         """`numeric` is a list of columns, or the transpose of a column-major array."""
-        self._numeric, self._categories = numeric, categories  # these keep the addresses alive
+        self._numeric, self.categories = numeric, categories  # these keep the addresses alive
         self.n_rows = len(numeric[0]) if n_rows is None else n_rows
         self.n_numeric = len(numeric)
         self.n_columns = self.n_numeric + sum(category.n_levels for category in categories)
@@ -187,12 +188,12 @@ class TableMatrix(Matrix):
         height = padded(self.n_numeric, BLOCK)
         fitting = TUNE[3] // (max(height, 1) * precision.itemsize)  # in the second-level cache
         n_rows = max(64, min(fitting // SPAN * SPAN, TUNE[4]))
-        return TileShape(n_rows, height, line_length(n_rows), len(self._categories))
+        return TileShape(n_rows, height, line_length(n_rows), len(self.categories))
 
     def select(self, columns: np.ndarray) -> Matrix:
         numeric = [self._numeric[j] for j in columns[columns < self.n_numeric]]
         categories, first = [], self.n_numeric
-        for codes, levels, n_levels in self._categories:
+        for codes, levels, n_levels in self.categories:
             kept = columns[(columns >= first) & (columns < first + n_levels)] - first
             places = np.full(n_levels + 1, -1)  # a level of -1 reads the last
             places[kept] = np.arange(len(kept))
@@ -215,10 +216,10 @@ class TableMatrix(Matrix):
         return super().find_non_finite() if self.n_numeric else None
 
     def row_cost(self, n_scores: int) -> float:
-        return super().row_cost(n_scores) + len(self._categories) * (2 + 4 * n_scores)
+        return super().row_cost(n_scores) + len(self.categories) * (2 + 4 * n_scores)
 
     def gram_cost(self) -> float:
-        count = len(self._categories)
+        count = len(self.categories)
         return super().gram_cost() + 2.5 * count * (1 + self.n_numeric + count / 2)
 
 
@@ -228,7 +229,7 @@ class SparseMatrix(Matrix):
     precision = FLOAT64
 
     def __init__(self, csr: Any) -> None:
-        self._csr = csr
+        self.csr = csr
         self.n_rows, self.n_columns = csr.shape
         self.n_numeric = self.n_head = self.n_columns
         self._row_size = int(csr.indptr[-1]) / max(self.n_rows, 1)
@@ -245,10 +246,10 @@ class SparseMatrix(Matrix):
         return packed[..., :n_scores]
 
     def select(self, columns: np.ndarray) -> Matrix:
-        return SparseMatrix(self._csr[:, columns])
+        return SparseMatrix(self.csr[:, columns])
 
     def numeric_rows(self, rows: np.ndarray | slice) -> np.ndarray:
-        return self._csr[rows].toarray()
+        return self.csr[rows].toarray()
 
     def row_cost(self, n_scores: int) -> float:
         return 25 + 4 * n_scores + self._row_size * (4 if n_scores == 1 else 4 + n_scores)

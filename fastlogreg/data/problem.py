@@ -20,6 +20,11 @@ class Problem(NamedTuple):
     width: int
     has_offset: bool
 
+    def column_names(self) -> np.ndarray:
+        """A label for each matrix column."""
+        names = self.schema.coef_names()
+        return names if self.places is None else names[self.places]
+
     def to_public(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`coef_` and `intercept_`, in float64, from uncentred coefficients."""
         if self.places is None:
@@ -57,6 +62,16 @@ def check_classes(classes: np.ndarray, totals: np.ndarray) -> None:
         )
 
 
+def checked_class_weights(
+    class_weight: Any, classes: np.ndarray, totals: np.ndarray
+) -> np.ndarray | None:
+    check_classes(classes, totals)
+    by_class = class_weights(class_weight, classes, totals)
+    if by_class is not None:
+        check_classes(classes, totals * by_class)
+    return by_class
+
+
 def check_lengths(design: Design, labels: Labels) -> None:
     if len(labels.codes) != design.matrix.n_rows:
         raise ValueError(
@@ -87,10 +102,7 @@ def in_memory(
     matrix, classes = design.matrix, labels.classes
     weights = checked_weights(sample_weight, matrix.n_rows)
     totals = class_totals(labels, weights)
-    check_classes(classes, totals)
-    by_class = class_weights(class_weight, classes, totals)
-    if by_class is not None:
-        check_classes(classes, totals * by_class)
+    by_class = checked_class_weights(class_weight, classes, totals)
     offsets = checked_offsets(offset, matrix.n_rows, 1 if len(classes) == 2 else len(classes))
     block = Block(
         matrix,

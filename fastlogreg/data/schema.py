@@ -36,12 +36,12 @@ class Schema(NamedTuple):
         return f"Column {j if self.names is None else repr(self.names[j])}"
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's own line, however deep in the package this is called."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == PACKAGE:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def feature_names(labels: list[Any]) -> np.ndarray | None:

@@ -59,6 +59,7 @@ class Source(ABC):
     precision: np.dtype  # the cheapest arithmetic that holds X
     pass_cost: float  # of a gradient pass, in processor cycles
     gram_cost: float  # that one Gram matrix over all rows adds to it
+    at_hand: "Source | None" = None  # a sample in memory, if the rows are not
 
     @abstractmethod
     def sums(self, request: Request) -> Sums: ...

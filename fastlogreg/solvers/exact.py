@@ -29,6 +29,8 @@ def solve(
     newton = newton or Newton()
     if gap < 1e-9:
         objective.use_float64()
+    if start is None and objective.source.at_hand is not None:
+        start = _start_at_hand(objective, objective.source.at_hand, gap)
     if _is_wide_lasso(objective):
         return _solve_on_working_sets(objective, start, gap, max_iter, report)
     if isinstance(start, Point):
@@ -46,6 +48,14 @@ def solve(
     else:
         point = _enter(objective, objective.penalty.balance(start), newton)
     return newton.minimise(objective, point, gap, max_iter, report)
+
+
+def _start_at_hand(objective: Objective, sample: Source, gap: float) -> np.ndarray:
+    """Where reads are dear, get all that the rows in memory can give before the first."""
+    start = objective.null_model()
+    if sample.n_rows < min(5 * start.size, objective.source.n_rows / 2):
+        return start  # their optimum would be mostly noise
+    return solve(objective.on(sample), None, max(gap, 1e-6), 30).point.coefficients
 
 
 def _samples(objective: Objective) -> list[Source]:

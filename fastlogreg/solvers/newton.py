@@ -29,6 +29,7 @@ class Status(Enum):
     OUT_OF_ITERATIONS = "out of iterations"
     STALLED = "stalled"
     STOPPED = "stopped"
+    SEPARATED = "separated"
 
 
 class Solution(NamedTuple):
@@ -242,8 +243,11 @@ class Newton:
             # same way there, the outlier was hiding them.
             leap = 1000 * faded * model.step(objective, point, goal)
             far = objective.evaluate(moved(objective, point, leap))
-            if math.isfinite(far.value) and slope(objective, far, leap) < 0:
-                return point, False, leap
+            if math.isfinite(far.value) and (pull := slope(objective, far, leap)) < 0:
+                # A pull that dies away is that of the fading rows themselves: they are separated.
+                farther = objective.evaluate(moved(objective, point, 2 * leap))
+                if not pull / 1000 < slope(objective, farther, leap) <= 0:
+                    return point, False, leap
         if model.overlooked(point) > goal and self._damping > FINEST:
             if not objective.use_float64():
                 self._damping = FINEST

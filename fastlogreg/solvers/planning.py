@@ -64,6 +64,9 @@ def first_plan(objective: Objective) -> Plan:
             everything * pass_cost(objective) / cost(objective, Plan(detail, everything)) / 2
         )
         plan = Plan(detail, int(min(everything, max(2000, 12 * size, min(half_pass, 1500 * size)))))
+        if source.at_hand is not None:  # more rows than are in memory can only be all of them
+            enough = source.at_hand.n_rows >= 12 * size and not is_cheap(objective)
+            plan = Plan(detail, min(plan.n_rows, source.at_hand.n_rows) if enough else everything)
         if cost(objective, plan) <= AFFORDABLE * pass_cost(objective):
             return plan
     return Plan(Detail.MEANS, everything)
