@@ -13,8 +13,9 @@ from ..kernels.rows import Rows
 from ..kernels.sparse import Sparse
 from ..kernels.table import Table
 from ..kernels.tiles import TileShape, line_length
+from .chunks import Chunks, locate
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32, FLOAT64, UINT8 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.uint8)
 NO_INDICES = read_only(np.empty(0, np.int64))
 TUNE = [32768, 16, 128, 262144, 256]
 SEARCH_CHUNK = 1 << 20  # values at a time, when looking for a bad one
@@ -148,11 +149,11 @@ class Category(NamedTuple):
 
 
 class TableMatrix(Matrix):
-    """Contiguous columns of any dtypes. The category with the most levels should come last."""
+    """Columns of any dtypes, contiguous unless floats. The largest category should come last."""
 
     def __init__(
         self,
-        numeric: Sequence[np.ndarray] | np.ndarray,
+        numeric: Sequence[np.ndarray | Chunks] | np.ndarray,
         categories: Sequence[Category] = (),
         n_rows: int | None = None,
     ) -> None:
@@ -164,12 +165,15 @@ class TableMatrix(Matrix):
         self.n_head = self.n_columns - (categories[-1].n_levels if categories else 0)
         columns = np.empty((self.n_numeric + len(categories), 4), np.int64)
         if isinstance(numeric, np.ndarray):
-            columns[: self.n_numeric] = self._describe(numeric)
-            columns[: self.n_numeric, 0] += numeric.strides[0] * np.arange(self.n_numeric)
+            columns[: self.n_numeric] = self._describe(numeric[0])
+            ends, origins = locate([category.codes for category in categories], self.n_rows)
+            firsts = numeric.ctypes.data + numeric.strides[0] * np.arange(self.n_numeric)
+            origins = np.append(firsts, origins)[None]
             dtypes = {numeric.dtype}
         else:
             for j, column in enumerate(numeric):
                 columns[j] = self._describe(column)
+            ends, origins = locate([*numeric, *(each.codes for each in categories)], self.n_rows)
             dtypes = {column.dtype for column in numeric}
         self.precision = max(map(precision_for, dtypes), default=FLOAT64)
         slots, first, base = [NO_INDICES], self.n_numeric, 1
@@ -177,12 +181,13 @@ class TableMatrix(Matrix):
             columns[j] = self._describe(codes, base)
             slots.append(np.where(levels < 0, self.n_columns, np.int64(first) + levels))
             first, base = first + n_levels, base + len(levels)
-        self.layout = Table(columns, self.n_numeric, np.concatenate(slots))
+        self.layout = Table(columns, self.n_numeric, np.concatenate(slots), ends, origins)
 
     @staticmethod
-    def _describe(values: np.ndarray, slot_of_zero: int = 0) -> tuple[int, int, int, int]:
-        kind = COLUMN_DTYPES.index(_numbers(values).dtype)
-        return values.ctypes.data, values.itemsize, kind, slot_of_zero
+    def _describe(values: np.ndarray | Chunks, slot_of_zero: int = 0) -> tuple[int, int, int, int]:
+        dtype, size = values.dtype, values.itemsize
+        step = values.strides[0] if dtype.kind == "f" else size
+        return step, size, COLUMN_DTYPES.index(UINT8 if dtype.kind == "b" else dtype), slot_of_zero
 
     def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
         height = padded(self.n_numeric, BLOCK)

@@ -18,7 +18,9 @@ from .simd import INT32, Vector, broadcast, call_llvm, emit, llvm_name, vector_l
 
 CACHE_LINE = 64
 # What `load_column` reads; a column's kind is its place here.
-COLUMN_DTYPES = [np.dtype(code) for code in ["f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"]]
+COLUMN_DTYPES = [
+    np.dtype(code) for code in ["f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"]
+]
 _BYTES = ir.IntType(8).as_pointer()
 
 
@@ -140,6 +142,23 @@ def load_column(typing_context: Any, address: Any, kind: Any, count: Any, like: 
         return builder.load(result)
 
     return emit(vector, (types.intp, types.intp, types.intp, like), body)
+
+
+@intrinsic
+def float_at(typing_context: Any, address: Any, size: Any, like: Any) -> Any:
+    """The float of `size` bytes at a raw address, in the dtype of `like`."""
+
+    def body(context: Any, builder: Any, start: Any, n_bytes: Any, _: Any) -> Any:
+        result = cgutils.alloca_once(builder, context.get_value_type(like.dtype))
+        with builder.if_else(builder.icmp_signed("==", n_bytes, n_bytes.type(4))) as branches:
+            for branch, dtype in zip(branches, (types.float32, types.float64), strict=True):
+                with branch:
+                    pointer = builder.inttoptr(start, context.get_value_type(dtype).as_pointer())
+                    value = builder.load(pointer, align=1)
+                    builder.store(context.cast(builder, value, dtype, like.dtype), result)
+        return builder.load(result)
+
+    return emit(like.dtype, (types.intp, types.intp, like), body)
 
 
 def _write(array: Any, index: Any, value: Any, *, add: bool) -> Any:

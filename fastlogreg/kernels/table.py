@@ -10,34 +10,58 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import tiles
-from .memory import add_to, at, load, load_column, prefetch, store
+from .compilation import inlined
+from .memory import add_to, at, float_at, load, load_column, prefetch, store
 from .products import combine, combine_one, dots
 from .simd import lanes, splat
 from .tiles import Tile
 
-ADDRESS, ITEMSIZE, KIND, SLOT_OF_ZERO = range(4)
+STEP, ITEMSIZE, KIND, SLOT_OF_ZERO = range(4)
 
 
 class Table(NamedTuple):
-    columns: np.ndarray  # a line for each: address, item size, kind, and code 0's place in `slots`
+    columns: np.ndarray  # a line for each: stride, item size, kind, and code 0's place in `slots`
     n_numeric: int
     slots: np.ndarray  # coefficients rise from one categorical column to the next
+    ends: np.ndarray  # of the segments of rows, within which no column moves to another chunk
+    origins: np.ndarray  # (segments, columns): the address that row 0 would have
 
 
 @tiles.stage.register(Table)
-def stage_table(
-    X: Table, row: int, count: int, ahead: int, tile: Tile, place: int
+def stage_table(X: Table, row: int, count: int, ahead: int, tile: Tile, place: int) -> None:
+    segment, last = 0, len(X.ends) - 1
+    while segment < last:  # bisect for the one that holds `row`
+        middle = (segment + last) // 2
+        if at(X.ends, middle) <= row:
+            segment = middle + 1
+        else:
+            last = middle
+    end = row + count
+    while row < end:
+        length = min(end, at(X.ends, segment)) - row
+        _stage_segment(X, segment, row, length, ahead, tile, place)
+        segment, row, ahead, place = segment + 1, row + length, ahead + length, place + length
+
+
+@inlined
+def _stage_segment(
+    X: Table, segment: int, row: int, count: int, ahead: int, tile: Tile, place: int
 ) -> None:
     values, indices = tile.values, tile.indices
     for j in range(len(X.columns)):
         size, kind = at(X.columns, (j, ITEMSIZE)), at(X.columns, (j, KIND))
-        start = at(X.columns, (j, ADDRESS)) + row * size
+        step = at(X.columns, (j, STEP))
+        start = at(X.origins, (segment, j)) + row * step
         if j < X.n_numeric:
             middle = at(tile.centre, j)
-            for i in range(0, count, lanes(values)):
-                prefetch(start + (ahead - row + i) * size)
-                x = load_column(start + i * size, kind, count - i, values)
-                store(values, (j, place + i), x - middle)
+            if step == size:
+                for i in range(0, count, lanes(values)):
+                    prefetch(start + (ahead - row + i) * size)
+                    x = load_column(start + i * size, kind, count - i, values)
+                    store(values, (j, place + i), x - middle)
+            else:  # a column of a row-major array
+                for i in range(count):
+                    store(values, (j, place + i), float_at(start + i * step, size, values) - middle)
             store(values, (j, place + count), splat(0, values))
         else:
             line, base = j - X.n_numeric, at(X.columns, (j, SLOT_OF_ZERO))
