@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..data.block import Block
+from ..data.matrices import Matrix, SparseMatrix
 from ..data.source import Request, Source, Sums, T
 from ..kernels.parallel import read_only
 
@@ -82,17 +83,35 @@ def without(block: Block, contests: np.ndarray, plain: bool = False) -> Block:
     return other
 
 
-def pieces(block: Block, centre: np.ndarray | None) -> Iterator[tuple[slice, Any]]:
-    """Positions in the block, with their rows in float64 after a leading 1: dense or CSR."""
-    step, rows = max(256, CHUNK // (1 + block.n_columns)), block.rows
+def _explicit(matrix: Matrix, rows: np.ndarray | slice, count: int, centre: np.ndarray) -> Any:
+    if isinstance(matrix, SparseMatrix):  # its centre is zero
+        parts = [np.ones((count, 1)), matrix.csr[rows]]
+    else:
+        parts = [np.ones((count, 1 + matrix.n_numeric))]
+        if matrix.n_numeric:
+            np.subtract(matrix.numeric_rows(rows), centre[: matrix.n_numeric], out=parts[0][:, 1:])
+        if not matrix.categories:
+            return parts[0]
+        for codes, levels, n_levels in matrix.categories:
+            places = levels[codes[rows].astype(np.int64) + 1]
+            held = np.flatnonzero(places >= 0)
+            entries = np.ones(len(held)), (held, places[held])
+            parts.append(sparse.csr_array(entries, (count, n_levels)))
+    return sparse.hstack([sparse.csr_array(part) for part in parts], "csr", np.float64)
+
+
+def pieces(block: Block, centre: np.ndarray, width: int) -> Iterator[tuple[slice, Any]]:
+    """Positions in the block, with their centred rows in float64 after a 1: dense or CSR.
+
+    `width` is the number of values that the caller will make of each row.
+    """
+    matrix, rows = block.matrix, block.rows
+    stored = 0 if isinstance(matrix, SparseMatrix) else matrix.n_numeric
+    step = max(256, CHUNK // max(width, stored))
     for start in range(0, block.n_rows, step):
         part = slice(start, min(start + step, block.n_rows))
-        X = block.matrix.explicit_rows(part if isinstance(rows, slice) else rows[part], centre)
-        ones = np.ones((X.shape[0], 1))
-        if sparse.issparse(X):
-            yield part, sparse.hstack([sparse.csr_array(ones), X], format="csr")
-        else:
-            yield part, np.hstack([ones, X])
+        places = part if isinstance(rows, slice) else rows[part]
+        yield part, _explicit(matrix, places, part.stop - start, centre)
 
 
 class Altered(Source):
@@ -100,7 +119,7 @@ class Altered(Source):
 
     def __init__(self, source: Source, change: Callable[[Block], Block]) -> None:
         vars(self).update({name: getattr(source, name) for name in Source.__annotations__})
-        self._source, self._change = source, change
+        self._source, self._change, self.at_hand = source, change, None
 
     def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         change = self._change

@@ -181,7 +181,7 @@ def _by_single_columns(objective: Objective) -> Separation | None:
         members = block.targets.labels[block.rows, None] == np.flatnonzero(present)
         members &= rows.sample_weights(block)[:, None] > 0
         counts = np.zeros((2, 1 + block.n_columns, present.sum()))
-        for part, X in rows.pieces(block, None):
+        for part, X in rows.pieces(block, np.zeros(block.n_columns), len(present)):
             classes = members[part].astype(FLOAT64)
             counts[0] += (X > 0).T @ classes
             counts[1] += (X < 0).T @ classes
