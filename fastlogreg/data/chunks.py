@@ -37,7 +37,7 @@ class Chunks:
 
 
 def locate(columns: Sequence[np.ndarray | Chunks], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Cut the rows wherever any column is cut. Gives each segment's end and its columns' origins."""
+    """Cut the rows wherever any column is cut. Gives the segments' ends and origins."""
     cuts = [column.bounds for column in columns if isinstance(column, Chunks)]
     bounds = np.unique(np.concatenate(cuts)) if cuts else np.array([0, n_rows])
     origins = np.empty((len(bounds) - 1, len(columns)), np.int64)

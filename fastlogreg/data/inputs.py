@@ -11,6 +11,7 @@ from scipy import sparse
 from . import text
 from .arrays import READABLE, as_matrix, checked_array
 from .categories import Coded, Found, Lookup, as_levels, find_values, ordered_levels
+from .chunks import Chunks
 from .frames import NUMPY, Reader, open_table
 from .matrices import FLOAT32, FLOAT64, Category, Matrix, TableMatrix
 from .schema import Schema, check_columns, feature_names, merge_schemas, warn
@@ -183,9 +184,10 @@ def _positions(categorical_features: Any, schema: Schema) -> set[int]:
 
 def _read_columns(
     table: Any, reader: Reader, schema: Schema, categorical: Any, infer: bool
-) -> tuple[dict[int, np.ndarray], dict[int, Found]]:
+) -> tuple[dict[int, np.ndarray | Chunks], dict[int, Found]]:
     """The numeric and the categorical columns. With `infer`, text is categorical too."""
-    numeric, found = {}, {}
+    numeric: dict[int, np.ndarray | Chunks] = {}
+    found = {}
     for j, native in enumerate(reader.columns(table)):
         try:
             column = reader.read(native, j in categorical)
@@ -199,10 +201,14 @@ def _read_columns(
         except (ValueError, TypeError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"{schema.title(j)} of X cannot be read: {error}") from None
-        if column.dtype not in READABLE:
-            column = column.astype(FLOAT32 if column.dtype == np.float16 else FLOAT64)
-        numeric[j] = np.ascontiguousarray(column)
+        numeric[j] = column if isinstance(column, Chunks) else _readable(column)
     return numeric, found
+
+
+def _readable(column: np.ndarray) -> np.ndarray:
+    if column.dtype not in READABLE:
+        return column.astype(FLOAT32 if column.dtype == np.float16 else FLOAT64)
+    return column if column.dtype.kind == "f" else np.ascontiguousarray(column)
 
 
 def _numbers(values: Found, infer: bool, title: str) -> np.ndarray | None:
@@ -227,7 +233,7 @@ def _array_design(X: Any, schema: Schema) -> Design:
 
 
 def _table_design(
-    numeric: dict[int, np.ndarray],
+    numeric: dict[int, np.ndarray | Chunks],
     matched: dict[int, Matched],
     schema: Schema,
     n_rows: int,

@@ -7,6 +7,8 @@ from sklearn.utils import column_or_1d
 
 from ..kernels import labels as kernel
 from ..kernels.parallel import count_parts, read_only, run
+from .categories import Coded, is_missing
+from .frames import Reader, series_reader
 
 SAMPLE = 2048  # fewer labels than this are simply sorted
 
@@ -27,6 +29,8 @@ def encode_labels(y: Any, n_threads: int | None = 1) -> Labels:
     if isinstance(y, np.ma.MaskedArray) and y.mask.any():
         raise ValueError(f"Input y has a missing label at row {y.mask.argmax()}.")
     if type(y) is not np.ndarray or y.ndim != 1:
+        if (reader := series_reader(y)) and (labels := _from_series(y, reader, n_threads)):
+            return labels
         y = column_or_1d(y, warn=True)
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
@@ -40,16 +44,57 @@ def encode_labels(y: Any, n_threads: int | None = 1) -> Labels:
     return labels
 
 
+def _from_series(y: Any, reader: Reader, n_threads: int | None) -> Labels | None:
+    """Encode a series by its own codes, which makes no Python object for each row."""
+    dtype = getattr(y, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        return encode_labels(y.to_numpy(), n_threads)
+    if len(y) <= SAMPLE:
+        return None
+    try:
+        column = reader.read(y, as_category=False)
+    except (TypeError, ValueError):  # dates cannot be features, but they can be classes
+        return None
+    if not isinstance(column, Coded):
+        return None
+    by_code = encode_labels(column.codes, n_threads)
+    if by_code.classes[0] < 0:
+        raise _missing_label((column.codes < 0).argmax())
+    # One row of each class, converted as scikit-learn would convert them all.
+    rows = _first_rows(by_code.codes, len(by_code.classes))
+    examples = column_or_1d(reader.take(y, rows))
+    if (missing := _missing(examples)).any():
+        raise _missing_label(rows[missing].min())
+    classes, places, _ = encode_labels(examples)
+    in_order = np.array_equal(places, np.arange(len(places)))
+    codes = by_code.codes if in_order else places[by_code.codes]
+    return Labels(classes, codes, np.bincount(places, by_code.counts).astype(np.int64))
+
+
+def _first_rows(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    rows = np.full(n_classes, len(codes))
+    for start in range(0, len(codes), 4 * SAMPLE):
+        piece = codes[start : start + 4 * SAMPLE]
+        new = np.flatnonzero((rows == len(codes))[piece])
+        np.minimum.at(rows, piece[new], start + new)
+        if rows.max() < len(codes):
+            break
+    return rows
+
+
+def _missing_label(row: Any) -> ValueError:
+    return ValueError(f"Input y contains NaN: the label at row {row} is missing.")
+
+
 def _missing(labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind != "O":
         return labels != labels
-    # NaN and NaT differ from themselves, and pandas' NA will not say.
-    return np.array([label is None or str(label == label) != "True" for label in labels], bool)
+    return np.array([is_missing(label) for label in labels], bool)
 
 
 def _check_present(y: np.ndarray) -> None:
     if (missing := _missing(y)).any():
-        raise ValueError(f"Input y contains NaN: the label at row {missing.argmax()} is missing.")
+        raise _missing_label(missing.argmax())
 
 
 def _check_classes(classes: np.ndarray, y: np.ndarray) -> None:
@@ -123,5 +168,5 @@ def _match(words: np.ndarray, known: np.ndarray, codes: np.ndarray, n_classes: i
 def _looked_up(y: np.ndarray) -> Labels:
     classes = np.unique(np.fromiter(set(y), object))
     places = {label: place for place, label in enumerate(classes)}
-    codes = np.fromiter(map(places.__getitem__, y), code_dtype(len(classes)), len(y))
+    codes: np.ndarray = np.fromiter(map(places.__getitem__, y), code_dtype(len(classes)), len(y))
     return Labels(classes, codes, np.bincount(codes, minlength=len(classes)))

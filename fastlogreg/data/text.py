@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -93,8 +94,15 @@ def check_text(found: Found) -> None:
             )
 
 
+def _plain_spelling(level: str) -> str:
+    plain = unicodedata.normalize("NFKC", level).strip()
+    word = plain.removesuffix(".")
+    # In codes, and in single letters, case may carry meaning.
+    return word.casefold() if word.isalpha() and len(word) > 1 else plain
+
+
 def warn_of_doubtful_levels(schema: Schema, n_rows: int, columns: Any = None) -> None:
-    """Of likely identifiers, and of levels that stray spaces have split in two."""
+    """Of likely identifiers, and of levels that are likely two spellings of one."""
     for j, levels in (schema.categories or {}).items():
         if columns is not None and j not in columns:
             continue
@@ -106,10 +114,12 @@ def warn_of_doubtful_levels(schema: Schema, n_rows: int, columns: Any = None) ->
             )
         spellings: dict[str, str] = {}
         for level in levels[: 50 * SAMPLE]:
-            if isinstance(level, str) and spellings.setdefault(level.strip(), level) != level:
+            if not isinstance(level, str):
+                continue
+            if (other := spellings.setdefault(_plain_spelling(level), level)) != level:
                 warn(
-                    f"{schema.title(j)} has the levels {spellings[level.strip()]!r} and {level!r}, "
-                    "which differ only in spaces. Strip them, or name the column in "
+                    f"{schema.title(j)} has the levels {other!r} and {level!r}, "
+                    "which look like one. Make them equal, or name the column in "
                     "categorical_features to keep them apart."
                 )
                 break
