@@ -18,7 +18,7 @@ from .kernels import passes
 from .parameters import check_parameters, gap_for, thread_limit
 from .training import Settings
 
-OPTIONAL_ATTRIBUTES = ("feature_names_in_", "categories_")
+OPTIONAL_ATTRIBUTES = ("feature_names_in_", "categories_", "stream_state_")
 # Each model's level tables. They are kept outside it, since its attributes are plain data.
 _LOOKUPS: WeakKeyDictionary[Any, dict[int, Any]] = WeakKeyDictionary()
 
@@ -85,6 +85,7 @@ class LinearModel:
             "feature_names_in_": problem.schema.names,
             "categories_": problem.schema.categories,
             "uses_offset_": problem.has_offset,
+            "stream_state_": None,  # it belongs to earlier coefficients
         }
 
     def _adopt(self, attributes: dict[str, Any]) -> None:
@@ -102,7 +103,7 @@ class LinearModel:
 
     def _schema(self) -> Schema:
         """Needs only `coef_`, as programs that set it by hand expect."""
-        names, categories = (getattr(self, name, None) for name in OPTIONAL_ATTRIBUTES)
+        names, categories = (getattr(self, name, None) for name in OPTIONAL_ATTRIBUTES[:2])
         if not categories:
             return Schema(self._dense_coef().shape[1], names)
         lookups = _LOOKUPS.setdefault(self, {})

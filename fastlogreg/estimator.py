@@ -6,7 +6,6 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.metrics import accuracy_score
 
-from .base import LinearModel
 from .data.problem import Problem, from_public
 from .data.stream import Stream
 from .kernels.parallel import serial_blas
@@ -14,10 +13,11 @@ from .objective import Objective, Point
 from .parameters import strength_and_ratio
 from .progress import Progress
 from .solvers.newton import Status
+from .streaming import PartialFit, state_after_fit
 from .training import Settings, objective_for, public_coefficients, train
 
 
-class LogisticRegression(LinearModel, linear_model.LogisticRegression):
+class LogisticRegression(PartialFit, linear_model.LogisticRegression):
     """Logistic regression with scikit-learn's objective and interface, solved exactly.
 
     With default settings the objective ends within a relative 1e-6 of its optimum, on data as it
@@ -34,7 +34,7 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
     dual : bool, default=False
         Accepted from scikit-learn. Both forms have the same optimum.
     tol : float, default=1e-4
-        The fit ends at a relative gap of `min(100 * tol**2, tol)`.
+        The fit ends at a relative gap of `min(100 * tol**2, tol)`, or of `tol` with SGD.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         With `solver="liblinear"`, the intercept is penalised as a column of this value would be.
@@ -63,7 +63,7 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
     firth : bool, default=False
         Firth's bias-reduced fit for two classes, which is finite on separated data.
     batch_size : int or "auto", default="auto"
-        Rows in a step of SGD.
+        Rows in a step of SGD; with the automatic rate, in the first step.
     learning_rate : float or "auto", default="auto"
         A number gives textbook SGD: `w -= learning_rate * mean gradient`.
     shuffle : bool, default=True
@@ -89,6 +89,8 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         Rows read, over the number of rows.
     solver_ : str
         What ran.
+    stream_state_ : dict
+        What `partial_fit` goes on from. Only with `solver="sgd"`.
     """
 
     def __init__(
@@ -146,6 +148,7 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         return shared._replace(
             C=C,
             l1_ratio=l1_ratio,
+            gap=self.tol if shared.sgd else shared.gap,
             firth=bool(self.firth),
             batch_size=None if isinstance(self.batch_size, str) else int(self.batch_size),
             learning_rate=None
@@ -198,6 +201,8 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
                 problem, objective, settings, self._start(problem, objective), progress
             )
             attributes = describe(solution.point)
+            if settings.sgd and solution.n_iter:
+                attributes["stream_state_"] = state_after_fit(objective, settings, solution.point)
         attributes["converged_"] = solution.status == Status.CONVERGED
         attributes["loss_curve_"] = progress.values
         attributes["n_iter_"] = np.array([solution.n_iter], np.int32)

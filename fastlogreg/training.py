@@ -14,7 +14,7 @@ from .data.weights import checked_weights
 from .inference.separation import warn_if_separated
 from .objective import Objective, Point
 from .penalty import Penalty
-from .solvers import exact
+from .solvers import exact, sgd
 from .solvers.newton import Report, Solution, Status
 
 
@@ -81,6 +81,10 @@ def train(
         if math.isinf(point.value):
             problem.source.check_finite()
         solution = Solution(point, Status.OUT_OF_ITERATIONS, 0)
+    elif settings.sgd:
+        seed = sgd.draw_seed(settings.random_state) if settings.shuffle else None
+        steps = sgd.Steps(settings.learning_rate, settings.batch_size, seed)
+        solution = sgd.solve(objective, start, settings.gap, settings.max_iter, report, steps)
     else:
         solution = exact.solve(objective, start, settings.gap, settings.max_iter, report)
     if warn_if_separated(problem, objective, solution):
@@ -92,6 +96,8 @@ def train(
 def warn_if_short(solution: Solution, settings: Settings) -> None:
     if solution.status == Status.OUT_OF_ITERATIONS:
         cause = f"it used all max_iter={settings.max_iter} iterations. Raise max_iter"
+        if settings.sgd and settings.learning_rate is not None:
+            cause += ", or use learning_rate='auto': a fixed rate may be too small or too large"
     elif solution.status == Status.STALLED:
         cause = "rounding errors hide further progress. Drop nearly collinear columns, or lower C"
     else:
