@@ -17,7 +17,6 @@ from .chunks import Chunks, locate
 
 FLOAT32, FLOAT64, UINT8 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.uint8)
 NO_INDICES = read_only(np.empty(0, np.int64))
-TUNE = [32768, 16, 128, 262144, 256]
 SEARCH_CHUNK = 1 << 20  # values at a time, when looking for a bad one
 
 
@@ -65,11 +64,11 @@ class Matrix(ABC):
         """Of one row in a gradient pass."""
         size = self.n_numeric * self.precision.itemsize
         products = 0 if n_scores == 1 else (size + 64) * n_scores / 40
-        return 6 + size / 8 + products + 2 * n_scores
+        return 6 + size / 8 + products + 3 * n_scores
 
     def gram_cost(self) -> float:
         """Of one row in one Gram matrix."""
-        return 4 + self.n_numeric * (self.n_numeric / 2 + 24) * self.precision.itemsize / 100
+        return 8 + self.n_numeric * (self.n_numeric / 2 + 24) * self.precision.itemsize / 70
 
     def centre(self) -> np.ndarray:
         """A typical value of each column. A median, since one wild value drags a mean away."""
@@ -126,11 +125,12 @@ class RowMatrix(Matrix):
 
     def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
         width = line_length(self.n_columns)
-        fitting = TUNE[0] // (width * precision.itemsize)  # in the first-level cache
-        if not reused and not self.layout.positions.size:
-            return TileShape(max(TUNE[1], min(fitting // 16 * 16, 256)), 0, 0, 2)
-        n_rows = TUNE[2] if reused and width <= 2048 else 16
-        return TileShape(n_rows, n_rows, width, 0)
+        if reused or self.layout.positions.size:
+            n_rows = 64 if reused and width <= 4096 else 16
+            n_rows *= 2 if width <= 128 else 1
+            return TileShape(n_rows, n_rows, width, 0)
+        fitting = 32_768 // (width * precision.itemsize)  # in the first-level cache
+        return TileShape(max(16, min(fitting // 16 * 16, 256)), 0, 0, 2)
 
     def select(self, columns: np.ndarray) -> Matrix:
         return RowMatrix(self._array, columns if self._columns is None else self._columns[columns])
@@ -191,8 +191,8 @@ class TableMatrix(Matrix):
 
     def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
         height = padded(self.n_numeric, BLOCK)
-        fitting = TUNE[3] // (max(height, 1) * precision.itemsize)  # in the second-level cache
-        n_rows = max(64, min(fitting // SPAN * SPAN, TUNE[4]))
+        fitting = 262_144 // (max(height, 1) * precision.itemsize)  # in the second-level cache
+        n_rows = max(64, min(fitting // SPAN * SPAN, 256))
         return TileShape(n_rows, height, line_length(n_rows), len(self.categories))
 
     def select(self, columns: np.ndarray) -> Matrix:

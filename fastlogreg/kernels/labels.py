@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compilation import inlined
+from .compilation import inlined, kernel
 from .memory import at, store
 from .parallel import Team, next_part, work
 
@@ -39,20 +39,49 @@ def _differs(job: Match, row: int, pattern: int) -> bool:
     return differs
 
 
+@kernel
+def _look_up(job: Match, begin: int, end: int, counts: Any) -> None:
+    n_buckets = len(job.buckets)
+    for row in range(begin, end):
+        bucket = bucket_of(job.words, row, n_buckets)
+        pattern = at(job.buckets, bucket)
+        while pattern >= 0 and _differs(job, row, pattern):
+            bucket = (bucket + 1) & (n_buckets - 1)
+            pattern = at(job.buckets, bucket)
+        if pattern < 0:
+            store(job.codes, row, job.unknown)
+        else:
+            store(job.codes, row, at(job.pattern_codes, pattern))
+            store(counts, pattern, at(counts, pattern) + 1)
+
+
+@kernel
+def _compare_with_two(job: Match, begin: int, end: int, counts: Any) -> None:
+    """The usual case, in a loop that vectorises: it would otherwise cost as much as a pass on X."""
+    first, second = at(job.known, (0, 0)), at(job.known, (1, 0))
+    first_code, second_code = at(job.pattern_codes, 0), at(job.pattern_codes, 1)
+    words, n_first, n_second = job.words.reshape(len(job.words)), 0, 0
+    for i in range(begin, end):
+        word = at(words, i)
+        n_first += word == first
+        n_second += word == second
+        store(
+            job.codes,
+            i,
+            first_code if word == first else second_code if word == second else job.unknown,
+        )
+    store(counts, 0, n_first)
+    store(counts, 1, n_second)
+
+
 @work.register(Match)
 def match_parts(job: Match, queue: Any, team: Team) -> None:
-    n_rows, n_parts, n_buckets = len(job.words), len(job.counts), len(job.buckets)
+    n_rows, n_parts = len(job.words), len(job.counts)
     part = next_part(queue)
     while part < n_parts:
-        for row in range(n_rows * part // n_parts, n_rows * (part + 1) // n_parts):
-            bucket = bucket_of(job.words, row, n_buckets)
-            pattern = at(job.buckets, bucket)
-            while pattern >= 0 and _differs(job, row, pattern):
-                bucket = (bucket + 1) & (n_buckets - 1)
-                pattern = at(job.buckets, bucket)
-            if pattern < 0:
-                store(job.codes, row, job.unknown)
-            else:
-                store(job.codes, row, at(job.pattern_codes, pattern))
-                store(job.counts, (part, pattern), at(job.counts, (part, pattern)) + 1)
+        begin, end = n_rows * part // n_parts, n_rows * (part + 1) // n_parts
+        if job.known.shape == (2, 1):
+            _compare_with_two(job, begin, end, job.counts[part])
+        else:
+            _look_up(job, begin, end, job.counts[part])
         part = next_part(queue)

@@ -7,8 +7,9 @@ import numpy as np
 from ..data.source import Detail, Source
 from ..objective import Objective, Point
 from . import planning
-from .models import Hessian
+from .models import SAFETY
 from .newton import Newton, Report, Solution, Status
+from .planning import Plan
 
 GROWTH = 8  # from one sample to the next
 FIRST_WORKING_SET = 50
@@ -35,18 +36,17 @@ def solve(
         return _solve_on_working_sets(objective, start, gap, max_iter, report)
     if isinstance(start, Point):
         point = objective.point(start.coefficients, start.sums, min(start.detail, Detail.DIAGONAL))
-    elif start is None:
+        return newton.minimise(objective, point, gap, max_iter, report)
+    plan = planning.first_plan(objective)
+    if start is None:
         start = objective.null_model()
         for sample in _samples(objective):
             on_sample = objective.on(sample)
-            point = _enter(on_sample, start, newton)
-            # Past this, a step would only fit the sample's noise.
-            noise = point.coefficients.size / sample.n_rows
-            start = newton.minimise(on_sample, point, 0, 30, steer_to=noise).point.coefficients
+            noise = start.size / sample.n_rows / 8  # to get closer would only fit the sample
+            point = _enter(on_sample, start, newton, plan, noise / objective.null_value())
+            start = newton.steer(on_sample, point, noise)
             objective.precision = on_sample.precision
-        point = _enter(objective, start, newton)
-    else:
-        point = _enter(objective, objective.penalty.balance(start), newton)
+    point = _enter(objective, objective.penalty.balance(start), newton, plan, gap)
     return newton.minimise(objective, point, gap, max_iter, report)
 
 
@@ -85,14 +85,27 @@ def first_point(objective: Objective, start: np.ndarray, detail: Detail) -> Poin
     return point
 
 
-def _enter(objective: Objective, start: np.ndarray, newton: Newton) -> Point:
-    """The first point on new rows, with a model that is fit for them."""
-    plan, model = planning.first_plan(objective), newton.model
-    keep = isinstance(model, Hessian) and 2 * model.source.n_rows > plan.n_rows
-    whole = plan.n_rows == objective.source.n_rows and not keep
-    point = first_point(objective, start, plan.detail if whole else Detail.DIAGONAL)
-    if not keep:
-        newton.restart(objective, point, plan)
+def _enter(
+    objective: Objective, start: np.ndarray, newton: Newton, plan: Plan, gap: float
+) -> Point:
+    """The first point on new rows, and a model of the plan's kind that is fit for them."""
+    curvature, n_rows = newton.curvature, objective.source.n_rows
+    if curvature.model is None:
+        if plan.n_rows != n_rows:
+            plan = planning.sized_plan(objective, plan.detail, 1 / gap)
+        point = first_point(
+            objective, start, plan.detail if plan.n_rows == n_rows else Detail.DIAGONAL
+        )
+        curvature.restart(objective, point, plan)
+        return point
+    point = first_point(objective, start, Detail.DIAGONAL)
+    curvature.resume(objective)
+    model = curvature.model_for(objective)
+    reduction = 3 * SAFETY * model.gain(point) / (gap * point.value)
+    plan = planning.sized_plan(objective, model.detail, reduction)
+    dear = planning.cost(objective, plan) > planning.pass_cost(objective)
+    if reduction > 3 and not (dear and 2 * model.source.n_rows > plan.n_rows):
+        curvature.restart(objective, point, plan)
     return point
 
 
@@ -136,10 +149,9 @@ def _solve_on_working_sets(
         if not crowded:
             working |= solved  # a set that only grows cannot cycle
         rows = np.flatnonzero(working)
-        part = objective.select(rows)
-        newton = Newton()
-        entry = _enter(part, point.coefficients[rows], newton)
-        solution = newton.minimise(part, entry, max(gap, 1e-2) if crowded else gap, max_iter)
+        part, newton, part_gap = objective.select(rows), Newton(), max(gap, 1e-2 * crowded)
+        entry = _enter(part, point.coefficients[rows], newton, planning.first_plan(part), part_gap)
+        solution = newton.minimise(part, entry, part_gap, max_iter)
         objective.precision = part.precision
         coefficients = np.zeros(objective.shape)
         coefficients[rows] = solution.point.coefficients

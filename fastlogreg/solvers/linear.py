@@ -3,9 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 Operator = Callable[[np.ndarray], np.ndarray]
+
+
+def add_multiple(target: np.ndarray, factor: float, values: np.ndarray) -> None:
+    """`target += factor * values` for a C-contiguous target, with no temporary array."""
+    assert target.flags.c_contiguous
+    blas.daxpy(values.ravel(), target.reshape(-1), a=factor)
 
 
 def assemble(grams: np.ndarray, n_scores: int) -> np.ndarray:
@@ -103,8 +109,8 @@ def conjugate_gradients(
         curvature = np.vdot(direction, product)
         if not curvature > 1e-14 * size:  # flat: go along it, and leave the rest to a line search
             return solution if count else direction
-        solution += size / curvature * direction
-        residual -= size / curvature * product
+        add_multiple(solution, size / curvature, direction)
+        add_multiple(residual, -size / curvature, product)
         preconditioned = precondition(residual)
         size, last_size = np.vdot(residual, preconditioned), size
         if size <= reduction * first_size or enough(residual):

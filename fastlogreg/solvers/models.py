@@ -1,6 +1,7 @@
 """Models of the objective's curvature. Each estimates the gap that remains, and proposes a step."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections import deque
 
@@ -10,9 +11,9 @@ from ..data.matrices import FLOAT32
 from ..data.source import Detail, Source, Sums
 from ..objective import Objective, Point
 from . import lasso
-from .linear import Factor, Operator, assemble, conjugate_gradients
+from .linear import Factor, Operator, add_multiple, assemble, conjugate_gradients
 
-SAFETY = 8  # a Hessian's estimate of the gap is multiplied by this
+SAFETY = 4  # a Hessian's estimate of the gap is multiplied by this
 FLATTEST = (
     1e-8  # without a Hessian, no direction is taken to be flatter than this times its diagonal
 )
@@ -23,14 +24,15 @@ class Model(ABC):
     """Made from one pass over `source`, which may be a sample. It outlives changes of penalty."""
 
     detail: Detail
+    rate = 1e-3  # the share of the gap that a step is expected to leave
 
     def __init__(self, source: Source, sums: Sums) -> None:
         assert sums.diagonal is not None
         self.source, self.sums, self.diagonal = source, sums, sums.diagonal
         self.n_steps = 0
-        # Pairs of a step and the loss's change of gradient, within about 100 MB.
-        self._pairs: deque[tuple[np.ndarray, np.ndarray]]
-        self._pairs = deque(maxlen=int(np.clip(6e6 // self.diagonal.size, 3, 12)))
+        # Each step, the change in gradient that it made, and their product; within about 100 MB.
+        self._pairs: deque[tuple[np.ndarray, np.ndarray, float]]
+        self._pairs = deque(maxlen=int(np.clip(6e6 // self.diagonal.size, 3, 25)))
 
     def bind(self, objective: Objective) -> None:
         """Prepare for an objective."""
@@ -45,15 +47,19 @@ class Model(ABC):
     def solve(self, gradient: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
+    def gain(self, point: Point) -> float:
+        """How far the value is above the model's own optimum."""
+
+    @abstractmethod
     def remaining(self, point: Point) -> float:
-        """A cautious estimate of how far the value is above the optimum, if the model is right."""
+        """A cautious estimate of how far the value is above the true optimum."""
 
     @abstractmethod
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
-        """Called after `remaining` on the same point."""
+        """Called after `gain` or `remaining` on the same point."""
 
-    def certain(self, point: Point, goal: float) -> bool:
-        """Whether the penalty alone proves the goal, even if the model is wrong."""
+    def certain(self) -> bool:
+        """Whether `remaining` rests on the penalty alone, and so holds even if the model is wrong."""
         return False
 
     def overlooked(self, point: Point) -> float:
@@ -63,28 +69,25 @@ class Model(ABC):
     def learn(self, old: Point, new: Point) -> None:
         self.n_steps += 1
         if not self.penalty.has_l1:
-            moved = new.coefficients - old.coefficients
-            self._pairs.append((moved, new.sums.gradient - old.sums.gradient))
+            moved, change = new.coefficients - old.coefficients, new.gradient - old.gradient
+            if (curvature := float(np.vdot(moved, change))) > 0:
+                self._pairs.append((moved, change, curvature))
 
     def forget(self) -> None:
         self._pairs.clear()
 
     def _quasi_newton(self, gradient: np.ndarray, rescale: bool) -> np.ndarray:
         """The model's step, corrected by what the gradients on the way have shown (L-BFGS)."""
-        step, history = -gradient, []
-        for moved, loss_change in reversed(self._pairs):
-            change = loss_change + self.penalty.l2 * moved
-            curvature = np.vdot(moved, change)
-            if curvature > 0:
-                share = np.vdot(moved, step) / curvature
-                step -= share * change
-                history.append((moved, change, curvature, share))
+        step, shares = -gradient, []
+        for moved, change, curvature in reversed(self._pairs):
+            shares.append(np.vdot(moved, step) / curvature)
+            add_multiple(step, -shares[-1], change)
         step = self.solve(step)
-        if rescale and history:
-            _, change, curvature, _ = history[0]
+        if rescale and self._pairs:
+            _, change, curvature = self._pairs[-1]
             step *= curvature / np.vdot(change, self.solve(change))
-        for moved, change, curvature, share in reversed(history):
-            step += (share - np.vdot(change, step) / curvature) * moved
+        for (moved, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
+            add_multiple(step, share - np.vdot(change, step) / curvature, moved)
         return step
 
 
@@ -101,9 +104,13 @@ class Hessian(Model):
 
     detail = Detail.HESSIAN
 
-    def __init__(self, source: Source, sums: Sums, damping: float) -> None:
+    def __init__(self, source: Source, sums: Sums, damping: float, sampled: bool) -> None:
         super().__init__(source, sums)
         self.damping = damping
+        # The fewer rows for each coefficient, the more a sample may overstate some curvature.
+        if sampled:
+            self.rate = len(self.diagonal) / source.n_rows
+        self._safety = max(SAFETY, 25 * math.sqrt(self.rate))
 
     def _prepare(self, objective: Objective) -> None:
         assert self.sums.grams is not None
@@ -121,15 +128,18 @@ class Hessian(Model):
         return self.penalty.balance(self._factor.solve(gradient.ravel()).reshape(gradient.shape))
 
     def remaining(self, point: Point) -> float:
+        return self._safety * self.gain(point)
+
+    def gain(self, point: Point) -> float:
         start, gradient, penalty = point.coefficients, point.gradient, self.penalty
         if not penalty.has_l1:
             self._step = -self.solve(penalty.balance(gradient))
-            return -SAFETY * float(np.vdot(gradient, self._step)) / 2
+            return -float(np.vdot(gradient, self._step)) / 2
         gradient = penalty.balance(gradient)
         self._step = step = lasso.explicit_step(self._matrix, start, gradient, penalty, 1e-14)
         change = np.vdot(gradient.ravel() + self._matrix @ step.ravel() / 2, step)
         change += np.sum(penalty.l1 * (np.abs(start + step) - np.abs(start)))
-        return -SAFETY * float(change)
+        return -float(change)
 
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
         if not self._pairs:
@@ -184,16 +194,12 @@ class Diagonal(Model):
             self._means[0] = 0
             noise = 1e-6 if objective.precision == FLOAT32 else 1e-14
             spread = np.maximum(spread - self._means * self.sums.means, noise * spread)
-        self._spread = spread
         self._inverse = _reciprocal(spread + self.penalty.l2)
-        self.__dict__.pop("_gains", None)
-
-    @functools.cached_property
-    def _gains(self) -> np.ndarray:
-        """The most that a unit of gradient, squared, can be worth."""
-        gains = _reciprocal(FLATTEST * self._spread + self.penalty.l2) / 2
-        gains[0] = SAFETY * self._inverse[0]
-        return gains
+        flattest = FLATTEST * spread
+        self._certain = bool(np.all(self.penalty.l2[1:] >= 10 * flattest[1:]))
+        # The most that a unit of gradient, squared, can be worth.
+        self._gains = _reciprocal(2 * (flattest + self.penalty.l2))
+        self._gains[0] = SAFETY * self._inverse[0]
 
     def _centred(self, gradient: np.ndarray) -> np.ndarray:
         return gradient if self._means is None else gradient - self._means * gradient[0]
@@ -214,8 +220,12 @@ class Diagonal(Model):
     def remaining(self, point: Point) -> float:
         return self._bound(self.penalty.violation(point.coefficients, point.gradient))
 
-    def certain(self, point: Point, goal: float) -> bool:
-        return bool(np.all(self.penalty.l2 >= 10 * FLATTEST * self._spread, axis=1)[1:].all())
+    def gain(self, point: Point) -> float:
+        pull = self.penalty.violation(point.coefficients, point.gradient)
+        return float(np.vdot(pull, self.solve(pull))) / 2
+
+    def certain(self) -> bool:
+        return self._certain
 
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
         gradient = self.penalty.balance(point.gradient)

@@ -51,25 +51,36 @@ def is_cheap(objective: Objective) -> bool:
 
 
 def first_plan(objective: Objective) -> Plan:
+    """The best kind of model that is affordable."""
     source = objective.source
-    everything = source.n_rows
     if is_cheap(objective) and source.gram_cost < source.pass_cost / 2:
-        return Plan(Detail.HESSIAN, everything)
+        return Plan(Detail.HESSIAN, source.n_rows)
     pooled = source.n_scores > 1 and not objective.penalty.has_l1
     for detail in (Detail.HESSIAN, Detail.POOLED)[: 1 + pooled]:
-        # A step from m rows leaves about size / m of the gap. Spend half a pass on making that small.
-        size = objective.shape[0] * (source.n_scores**0.5 if detail == Detail.HESSIAN else 1)
-        size /= balance(source)
-        half_pass = (
-            everything * pass_cost(objective) / cost(objective, Plan(detail, everything)) / 2
-        )
-        plan = Plan(detail, int(min(everything, max(2000, 12 * size, min(half_pass, 1500 * size)))))
-        if source.at_hand is not None:  # more rows than are in memory can only be all of them
-            enough = source.at_hand.n_rows >= 12 * size and not is_cheap(objective)
-            plan = Plan(detail, min(plan.n_rows, source.at_hand.n_rows) if enough else everything)
+        plan = sized_plan(objective, detail, 1e6)
         if cost(objective, plan) <= AFFORDABLE * pass_cost(objective):
             return plan
-    return Plan(Detail.MEANS, everything)
+    return Plan(Detail.MEANS, source.n_rows)
+
+
+def sized_plan(objective: Objective, detail: Detail, reduction: float) -> Plan:
+    """The sample that shrinks the gap by `reduction` at the least cost, passes included."""
+    source = objective.source
+    if detail == Detail.MEANS:
+        return Plan(detail, source.n_rows)
+    # A step from a Hessian of m rows leaves about size / m of the gap.
+    size = 1.5 * objective.shape[0] / balance(source)
+    size *= source.n_scores**0.5 if detail == Detail.HESSIAN else 1
+
+    def plan_for(n_steps: int) -> Plan:
+        n_rows = max(2000, size * max(8, max(reduction, 1) ** (1 / n_steps)))
+        if source.at_hand is not None:  # more rows than are in memory can only be all of them
+            enough = source.at_hand.n_rows >= 8 * size and not is_cheap(objective)
+            n_rows = min(n_rows, source.at_hand.n_rows) if enough else source.n_rows
+        return Plan(detail, int(n_rows) if 2 * n_rows < source.n_rows else source.n_rows)
+
+    plans = {n_steps: plan_for(n_steps) for n_steps in (1, 2, 3, 5, 8)}
+    return plans[min(plans, key=lambda n: n * pass_cost(objective) + cost(objective, plans[n]))]
 
 
 def next_plan(objective: Objective, plan: Plan, spent: float) -> Plan:

@@ -1,0 +1,127 @@
+"""Keep a model of curvature that is worth its cost, and replace it when it is not."""
+
+import math
+
+import numpy as np
+
+from ..data.matrices import FLOAT32
+from ..data.source import Detail
+from ..objective import Objective, Point
+from . import planning
+from .models import Diagonal, Hessian, Kronecker, Model
+from .planning import Plan
+
+# Damping of the Hessian. It must exceed the rounding errors, and it hides flatter directions.
+COARSE, FINE, FINEST = 1e-6, 1e-10, 1e-14
+QUASI_NEWTON_STEPS = 25  # without a Hessian, before turning to conjugate gradients
+
+
+class Curvature:
+    def __init__(self) -> None:
+        self.model: Model | None = None
+        # The diagonal that the last step assumed, and whether that was exact where it began.
+        self.assumed: tuple[np.ndarray, bool] | None = None
+        self._damping = FINE
+        self._built_at: np.ndarray | None = None
+        self._last_remaining = math.inf
+
+    def model_for(self, objective: Objective) -> Model:
+        assert self.model is not None
+        self.model.bind(objective)
+        return self.model
+
+    def build(self, objective: Objective, point: Point, plan: Plan) -> None:
+        """Make a model at `point`, from its own sums where they suffice."""
+        source, sums = objective.source, point.sums
+        if point.detail != plan.detail:
+            if plan.n_rows < source.n_rows:
+                source = source.sample(plan.n_rows)
+                if 2 * source.n_rows < plan.n_rows:  # no sample that large is at hand
+                    source = objective.source
+            sampled = objective.on(source).evaluate(point.coefficients, plan.detail)
+            if math.isinf(sampled.value) and objective.use_float64():
+                sampled = objective.on(source).evaluate(point.coefficients, plan.detail)
+            sums = sampled.sums
+        if plan.detail == Detail.HESSIAN:
+            damping = COARSE if objective.precision == FLOAT32 else self._damping
+            self.model = Hessian(source, sums, damping, sampled=source is not objective.source)
+        else:
+            self.model = (Kronecker if plan.detail == Detail.POOLED else Diagonal)(source, sums)
+        self._built_at, self._last_remaining = point.coefficients, math.inf
+
+    def restart(self, objective: Objective, point: Point, plan: Plan) -> None:
+        """Begin again with a model that no step has tested."""
+        self.build(objective, point, plan)
+        self.assumed = None
+
+    def resume(self, objective: Objective) -> None:
+        """Go on with the same model on other rows, or with another penalty."""
+        self.model_for(objective).forget()
+        self._last_remaining = math.inf
+
+    def _next_plan(self, objective: Objective) -> Plan:
+        model = self.model_for(objective)
+        plan = Plan(model.detail, model.source.n_rows)
+        spent = objective.rows_read[0] / objective.source.n_rows * planning.pass_cost(objective)
+        return planning.next_plan(objective, plan, spent)
+
+    def improve(self, objective: Objective, point: Point) -> None:
+        self.restart(objective, point, self._next_plan(objective))
+        if isinstance(self.model, Diagonal):
+            self.model.newton = True
+
+    def sharpen(self, objective: Objective, point: Point) -> Point | None:
+        """Take the point and the model again with finer arithmetic. None if there is none finer."""
+        if not objective.use_float64():
+            if self._damping == FINEST or not isinstance(self.model, Hessian):
+                return None
+            self._damping = FINEST
+        point = objective.evaluate(point.coefficients, Detail.DIAGONAL)
+        self.improve(objective, point)
+        return point
+
+    def is_exact(self, objective: Objective, point: Point) -> bool:
+        """Whether the model was made at this point from all rows, and gives true Newton steps."""
+        model = self.model_for(objective)
+        newton = not isinstance(model, Diagonal) or model.newton or objective.penalty.has_l1
+        return newton and self._built_at is point.coefficients and model.source is objective.source
+
+    def cover(self, objective: Objective, point: Point) -> None:
+        """Enlarge a sample that lacks a rare column or class, since its steps would overshoot."""
+        while point.detail >= Detail.DIAGONAL:
+            model = self.model_for(objective)
+            if model.source is objective.source:
+                return
+            if ratios(objective, point, model.diagonal).max() < 10:
+                return
+            self.restart(objective, point, self._next_plan(objective))
+
+    def too_slow(self, objective: Objective, remaining: float, goal: float, n_left: int) -> bool:
+        """Whether a better model would cost less than the passes that this one still needs.
+
+        It is bought early where the `n_left` iterations might otherwise run out.
+        """
+        before, self._last_remaining = self._last_remaining, remaining
+        if math.isinf(before) or remaining <= goal:
+            return False
+        model, plan = self.model_for(objective), self._next_plan(objective)
+        price = planning.cost(objective, plan) / planning.pass_cost(objective)
+        model.rate = remaining / before if before > 0 else 1.0
+        if isinstance(model, Diagonal):
+            if model.newton or objective.penalty.has_l1:
+                return plan.detail != model.detail or price < 4 or model.n_steps >= 3
+            return model.n_steps >= min(QUASI_NEWTON_STEPS, n_left / 2)
+        price = min(price, n_left / 2)
+        needed = math.log(goal / remaining) / math.log(min(model.rate, 0.7))
+        return needed > price + 2 or model.n_steps > price + 3
+
+
+def ratios(objective: Objective, point: Point, assumed: np.ndarray) -> np.ndarray:
+    """Each coefficient's true curvature over the assumed; 1 for one that L1 holds at zero."""
+    assert point.sums.diagonal is not None
+    ridge = objective.penalty.l2 + 1e-300
+    with np.errstate(over="ignore"):
+        result = (point.sums.diagonal + ridge) / (assumed + ridge)
+    if objective.penalty.has_l1:
+        result[(point.coefficients == 0) & (abs(point.gradient) < objective.penalty.l1)] = 1
+    return result
