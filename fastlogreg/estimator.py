@@ -226,4 +226,5 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of `predict`."""
-        return accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
+        predicted = np.asarray(self.predict(X, offset=offset))  # Dask's are lazy
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
