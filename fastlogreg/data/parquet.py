@@ -12,7 +12,7 @@ BATCH_VALUES = 8_000_000  # a larger row group is read in pieces of about this s
 
 def parquet_batches(
     path: Any,
-    target: str,
+    target: str = "target",
     columns: Sequence[str] | None = None,
     weight: str | None = None,
 ) -> "ParquetBatches":
@@ -22,7 +22,7 @@ def parquet_batches(
     ----------
     path : str, path or list of them
         A file, a folder or a list of files. Folders named `key=value` become columns.
-    target : str
+    target : str, default="target"
         The column of labels.
     columns : list of str or None, default=None
         The features. None means all other columns, except an index that pandas saved.
