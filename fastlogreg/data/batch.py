@@ -46,7 +46,7 @@ def read_batch(item: Any, read: Callable[[Any], Design], n_threads: int | None) 
             f"Got a {type(item).__name__}{size}."
         )
     X, y, sample_weight, offset = (*item, None, None)[:4]
-    if not _count(X) and not _count(y):
+    if not _count(X) and y is not None and not _count(y):
         return None
     design, labels = read(X), encode_labels(y, n_threads)
     check_lengths(design, labels)

@@ -65,7 +65,7 @@ def _aligned(X: Any, **others: Any) -> list[tuple[Any, ...]]:
             continue
         if not is_dask(values):
             values = da.from_array(np.asanyarray(values), chunks=-1, name=False)
-        elif len(_sizes(values)) == len(sizes) and math.isnan(sum(sizes + _sizes(values))):
+        elif len(_sizes(values)) == len(sizes) and np.isnan(sizes + _sizes(values)).all():
             columns.append(_split(values))  # each pair's lengths are checked as it is read
             continue
         else:
@@ -114,7 +114,7 @@ def _surveyed(empty: Survey, index: int, *item: Any) -> Survey:
 
 
 def _merged(first: Survey, second: Survey) -> Survey:
-    with naming("the partitions, which must be alike"):
+    with naming(f"partition {second.first_index}"):
         return first.merge(second)
 
 

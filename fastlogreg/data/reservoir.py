@@ -69,6 +69,8 @@ def _levels(batch: Batch, rows: np.ndarray) -> np.ndarray:
 
 def _importance(batch: Batch) -> np.ndarray:
     matrix = batch.design.matrix
+    if not matrix.categories and batch.weights is not None:
+        return batch.weights
     importance = np.ones(matrix.n_rows)
     for category in matrix.categories:
         slots = category.codes.astype(np.intp) + 1
@@ -142,7 +144,10 @@ class Reservoir:
     def _staying(
         self, classes: np.ndarray, codes: np.ndarray, importance: np.ndarray, draws: np.ndarray
     ) -> np.ndarray:
-        return np.flatnonzero(draws < self._chances(classes, codes, importance))
+        # One comparison with the best chance rules out most rows.
+        best = self._chances(classes, np.arange(len(classes)), importance.max()).max()
+        rows = np.flatnonzero(draws < best)
+        return rows[draws[rows] < self._chances(classes, codes[rows], importance[rows])]
 
     def _lower_cutoffs(
         self, classes: np.ndarray, codes: np.ndarray, importance: np.ndarray, draws: np.ndarray

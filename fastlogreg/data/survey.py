@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as narwhals
 import numpy as np
 
 from .batch import Batch, Fingerprint, fingerprint, read_batch
-from .inputs import Design, Schema, merge_schemas, read_training
+from .inputs import Design, Schema, _positions, merge_schemas, read_training
 from .labels import encode_labels
 from .matrices import FLOAT32, SparseMatrix
 from .reservoir import Reservoir
+from .schema import feature_names
 
 
 def _form(batch: Batch) -> tuple[str, ...]:
@@ -21,6 +23,16 @@ def _form(batch: Batch) -> tuple[str, ...]:
     )
 
 
+def _blank_text(X: Any) -> list[int]:
+    """Text columns without a value here, which would otherwise be read as missing numbers."""
+    frame = narwhals.from_native(X, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame):
+        return []
+    text = narwhals.String, narwhals.Categorical, narwhals.Enum
+    columns = enumerate(frame.iter_columns())
+    return [j for j, column in columns if column.dtype in text and column.null_count() == len(frame)]
+
+
 class Survey:
     """Filled by `add` for each batch in turn, or by a `merge` of neighbouring surveys."""
 
@@ -28,7 +40,7 @@ class Survey:
         self._categorical_features, self._n_threads = categorical_features, n_threads
         self.fingerprints: list[Fingerprint] = []
         self.reservoir = Reservoir(share)
-        self.n_rows = 0
+        self.n_rows = self.first_index = 0
         self.dtype = self.precision = FLOAT32
         # Set by the first batch that has rows:
         self.schema: Schema
@@ -37,14 +49,19 @@ class Survey:
         self.totals: np.ndarray
 
     def _read(self, X: Any) -> Design:
-        # Text stays categorical in a batch where all of it is missing, or spells numbers.
-        named = list(self.schema.categories or ()) if self.n_rows else self._categorical_features
+        named = self._categorical_features
+        if self.n_rows:  # text stays categorical in a batch where all of it spells numbers
+            named = list(self.schema.categories or ())
+        elif blank := _blank_text(X):
+            schema = Schema(X.shape[1], feature_names(narwhals.from_native(X).columns))
+            named = [*_positions(named, schema), *blank]
         return read_training(X, named, warn_of_levels=False)
 
     def add(self, index: int, item: Any) -> None:
         batch = read_batch(item, self._read, self._n_threads)
         self.fingerprints.append(fingerprint(batch, self._n_threads))
         if batch is not None:
+            self.first_index = self.first_index if self.n_rows else index
             matrix, schema, dtype = batch.design[:3]
             self._count(matrix.n_rows, schema, _form(batch), batch.labels.classes, batch.totals)
             self._widen(dtype, matrix.precision)
@@ -53,6 +70,7 @@ class Survey:
     def merge(self, other: "Survey") -> "Survey":
         self.fingerprints += other.fingerprints
         if other.n_rows:
+            self.first_index = (self if self.n_rows else other).first_index
             self._count(other.n_rows, other.schema, other.form, other.classes, other.totals)
             self._widen(other.dtype, other.precision)
             self.reservoir.merge(other.reservoir)
