@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-BATCH_VALUES = 4_000_000  # a larger row group is read in pieces of about this size
-READ_AHEAD = 8  # batches: enough to cover the pause in which the next row group is fetched
+BATCH_VALUES = 8_000_000  # a larger row group is read in pieces of about this size
+READ_AHEAD = 5  # batches: enough to cover the pause in which the next row group is fetched
 
 
 def parquet_batches(
@@ -70,7 +70,9 @@ def _features(schema: Any, special: list[str], columns: Any) -> list[str]:
 
 
 class ParquetBatches:
-    def __init__(self, files: Any, features: list[str], special: list[str], text: list[str]) -> None:
+    def __init__(
+        self, files: Any, features: list[str], special: list[str], text: list[str]
+    ) -> None:
         """`special` names the labels and any weights, and `text` the columns read as codes."""
         self._files, self._features, self._special, self._text = files, features, special, text
 

@@ -30,7 +30,9 @@ def _blank_text(X: Any) -> list[int]:
         return []
     text = narwhals.String, narwhals.Categorical, narwhals.Enum
     columns = enumerate(frame.iter_columns())
-    return [j for j, column in columns if column.dtype in text and column.null_count() == len(frame)]
+    return [
+        j for j, column in columns if column.dtype in text and column.null_count() == len(frame)
+    ]
 
 
 class Survey:
