@@ -153,10 +153,11 @@ def traffic(client, fit):
     """The graphs that `fit` runs, and the bytes that workers send to each other and to the client."""
     import dask
 
+    def of_worker(dask_worker):
+        return sum(transfer["compressed"] for transfer in dask_worker.transfer_outgoing_log)
+
     def sent():
-        return sum(
-            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
-        )
+        return sum(client.run(of_worker).values())
 
     def scheduler(*arguments, **options):
         rounds.append(None)

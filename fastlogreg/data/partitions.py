@@ -97,9 +97,9 @@ def _stacked(parts: list[Any], sizes: tuple[float, ...], row: tuple[int, ...], d
     return da.concatenate([da.from_delayed(part, (size, *row), dtype) for part, size in pairs])
 
 
-def _on_partition(function: Callable[..., T], index: int, *arguments: Any) -> T:
+def _on_partition(index: int, extra: Any, function: Callable[..., T], *arrays: Any) -> T:
     with naming(f"partition {index}"):
-        return function(*arguments)
+        return function(extra, *arrays)
 
 
 def _combined(combine: Callable[[T, T], T], first: T, *rest: T) -> T:
@@ -139,7 +139,7 @@ class Partitions(Parts):
 
         shared = delayed(function, traverse=False)  # sent once, not with each task
         level = [
-            delayed(_on_partition)(shared, index, delayed(extra, traverse=False), *item)
+            delayed(functools.partial(_on_partition, index, extra))(shared, *item)
             for index, (extra, item) in enumerate(zip(extras, self._items, strict=True))
         ]
         join = delayed(functools.partial(_combined, combine))
@@ -171,7 +171,9 @@ def map_rows(
     """A Dask array of `predict(X, offset)` for each partition. `empty` is that of no rows."""
     from dask import delayed
 
-    shared = delayed(functools.partial(_predicted, predict, empty), traverse=False)
+    shared = delayed(functools.partial(_predicted, predict), traverse=False)
     items = _aligned(X, offset=offset)
-    parts = [delayed(_on_partition)(shared, index, *item) for index, item in enumerate(items)]
+    parts = [
+        delayed(_on_partition)(index, empty, shared, *item) for index, item in enumerate(items)
+    ]
     return _stacked(parts, _sizes(X), empty.shape[1:], empty.dtype)

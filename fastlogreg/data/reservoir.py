@@ -69,8 +69,6 @@ def _levels(batch: Batch, rows: np.ndarray) -> np.ndarray:
 
 def _importance(batch: Batch) -> np.ndarray:
     matrix = batch.design.matrix
-    if not matrix.categories and batch.weights is not None:
-        return batch.weights
     importance = np.ones(matrix.n_rows)
     for category in matrix.categories:
         slots = category.codes.astype(np.intp) + 1
@@ -104,11 +102,19 @@ class Reservoir:
 
     def add(self, batch: Batch, seed: int) -> None:
         """Copy only those rows that are likely to stay."""
-        matrix, (classes, codes, _) = batch.design.matrix, batch.labels
+        matrix, (classes, codes, counts) = batch.design.matrix, batch.labels
         self._room = min(self._room, _capacity(matrix))
-        importance = _importance(batch)
+        if batch.weights is None and not matrix.categories:
+            # All rows count alike, so the cutoffs need no sorting.
+            importance = np.broadcast_to(1.0, matrix.n_rows)
+            quota = _quota(counts, self._share * self._room)
+            for label, count in zip(classes.tolist(), counts, strict=True):
+                if count > quota:
+                    self._cutoffs[label] = min(self._cutoffs.get(label, 1), quota / count)
+        else:
+            importance = _importance(batch)
         # Users seed their own data with small numbers, and these draws must not repeat theirs.
-        draws = np.random.default_rng([0x5A3B1E, seed]).random(matrix.n_rows)
+        draws = np.random.default_rng([0x5A3B1E, seed]).random(matrix.n_rows, np.float32)
         rows = self._staying(classes, codes, importance, draws)
         if len(rows) > self._share * self._room:
             self._lower_cutoffs(classes, codes[rows], importance[rows], draws[rows])
@@ -133,6 +139,11 @@ class Reservoir:
         self._pieces = self._pieces + other._pieces
         self._cutoffs = {}
         self._thin(1.5)
+
+    @property
+    def nbytes(self) -> int:
+        parts = [part for piece in self._pieces for part in piece]
+        return sum(part.data.nbytes * 2 if sparse.issparse(part) else part.nbytes for part in parts)
 
     def _chances(
         self, classes: np.ndarray, codes: np.ndarray, importance: np.ndarray

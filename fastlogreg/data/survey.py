@@ -50,6 +50,10 @@ class Survey:
         self.classes: np.ndarray
         self.totals: np.ndarray
 
+    def __sizeof__(self) -> int:
+        """Dask goes by this to place tasks and to manage memory."""
+        return self.reservoir.nbytes
+
     def _read(self, X: Any) -> Design:
         named = self._categorical_features
         if self.n_rows:  # text stays categorical in a batch where all of it spells numbers
