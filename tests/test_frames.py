@@ -367,3 +367,16 @@ def test_a_category_that_is_missing_throughout(fitted, library, n_rows):
     row = table[table["size"].isna()][:1]
     X = library({name: [None if name == "size" else row[name].item()] * n_rows for name in row})
     np.testing.assert_allclose(model.predict_proba(X)[-1:], model.predict_proba(row))
+
+
+@pytest.mark.parametrize("n_columns", [1, 6, 67])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_columns_of_one_dtype_in_odd_chunks(n_columns, dtype):
+    values, y = make_data(5003, n_columns, raw=True)
+    table = pd.DataFrame(values.astype(dtype)).add_prefix("x")
+    table["town"] = make_table(len(y))[0]["town"]
+    X = in_chunks(table, [1001, 3333])
+    model = LogisticRegression().fit(X, y)
+    assert gap(model, one_hot(table), y) <= 1e-6
+    expected = one_hot(table) @ model.coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
