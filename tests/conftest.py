@@ -2,6 +2,12 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
+
+untimed = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=60, derandomize=True, **untimed)
+settings.register_profile("long", max_examples=3000, **untimed)
+settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")

@@ -142,8 +142,7 @@ class Block(Source):
     def sums(self, request: Request) -> Sums:
         coefficients, centre, precision, detail, direction = request
         matrix, n_scores = self.matrix, self.n_scores
-        n_pairs = max(1, n_scores * (n_scores - 1) // 2) if detail >= Detail.POOLED else 0
-        n_grams = n_pairs if detail == Detail.HESSIAN else min(n_pairs, 1)
+        n_grams = detail.n_grams(n_scores)
         columns_shape = (min(detail, Detail.MEANS) + 1, *matrix.packed_shape(n_scores))
         gram_shape = (n_grams, 1 + padded(self.n_head + 1, BLOCK), padded(self.n_columns + 1, SPAN))
         size = math.prod(columns_shape) + math.prod(gram_shape)
@@ -156,14 +155,15 @@ class Block(Source):
             self.targets,
             pack(matrix, coefficients, precision),
             _NO_MODEL[precision] if direction is None else pack(matrix, direction, precision),
-            np.zeros((n_parts, passes.RESIDUALS + 2 * n_scores + n_pairs + 8)),
+            np.zeros((n_parts, passes.RESIDUALS + 2 * n_scores + n_grams + 8)),
             aligned_zeros((n_parts, *columns_shape), FLOAT64),
             aligned_zeros((n_parts, *gram_shape), FLOAT64) if n_grams else _NO_GRAMS,
+            detail == Detail.HESSIAN,
         )
         _run_scan(job, cost, self.n_threads)
-        return self._collect(job, detail, n_pairs)
+        return self._collect(job, n_grams)
 
-    def _collect(self, job: Sum, detail: Detail, n_pairs: int) -> Sums:
+    def _collect(self, job: Sum, n_grams: int) -> Sums:
         n_scores, d, head = self.n_scores, self.n_columns, self.n_head
         totals = _add_parts(job.totals)
         by_score = totals[passes.RESIDUALS :]
@@ -171,11 +171,11 @@ class Block(Source):
         moments[:, 1:] = self.matrix.unpack(_add_parts(job.columns), n_scores)
         moments[0, 0], moments[1:, 0] = by_score[:n_scores], by_score[n_scores : 2 * n_scores]
         sums = Sums(float(totals[passes.WEIGHT]), float(totals[passes.LOSS]), *moments)
-        if detail >= Detail.POOLED:
-            sums.pairs = by_score[2 * n_scores : 2 * n_scores + n_pairs]
+        if n_grams:
+            sums.pairs = by_score[2 * n_scores : 2 * n_scores + n_grams]
             upper = _add_parts(job.grams)
             grams = sums.grams = np.empty((len(upper), 1 + head, 1 + d))
-            grams[:, 0, 0] = sums.pairs if len(upper) == n_pairs else moments[1, 0].sum()
+            grams[:, 0, 0] = sums.pairs
             grams[:, :, 1:] = upper[:, : 1 + head, :d]
             if head > self.matrix.n_numeric:
                 levels = np.arange(1 + self.matrix.n_numeric, 1 + head)

@@ -13,13 +13,17 @@ CALL_COST = 250_000  # of the Python around one pass
 
 
 class Detail(IntEnum):
-    """How much curvature a pass sums. Each level includes those before it."""
+    """How much curvature a pass sums. Each level from MEANS on includes that one."""
 
     GRADIENT = 0
     DIAGONAL = 1
     MEANS = 2
     POOLED = 3  # one Gram matrix for all classes
-    HESSIAN = 4  # one for each pair of classes
+    CLASSES = 4  # one for each class
+    HESSIAN = 5  # one for each pair of classes k > l, in `np.tril_indices` order
+
+    def n_grams(self, n_scores: int) -> int:
+        return (0, 0, 0, 1, n_scores, max(1, n_scores * (n_scores - 1) // 2))[self]
 
 
 class Request(NamedTuple):
@@ -41,8 +45,8 @@ class Sums:
     gradient: np.ndarray
     diagonal: np.ndarray | None = None  # of the Hessian
     means: np.ndarray | None = None  # curvature * x
-    pairs: np.ndarray | None = None  # curvature between classes k > l, in `np.tril_indices` order
-    grams: np.ndarray | None = None  # (pairs or 1, 1 + n_head, 1 + columns): curvature * x x'
+    pairs: np.ndarray | None = None  # each Gram matrix's corner
+    grams: np.ndarray | None = None  # (count, 1 + n_head, 1 + columns): curvature * x x'
 
     def __add__(self, other: "Sums") -> "Sums":
         both = zip(vars(self).values(), vars(other).values(), strict=True)

@@ -54,9 +54,10 @@ class Sum(NamedTuple):
     targets: Targets
     model: Model
     direction: Model  # if not empty, the Hessian's product with it takes the gradient's place
-    totals: np.ndarray  # loss, weight, each score's residuals and curvatures, each pair's curvature
+    totals: np.ndarray  # loss, weight, each score's residuals and curvatures, each Gram's weight
     columns: np.ndarray  # packed: the gradient; then curvature times x**2; then curvature times x
-    grams: np.ndarray  # none; one for each pair of classes; or one, weighted by all pairs together
+    grams: np.ndarray  # none, one for all classes together, or one for each class
+    by_pairs: bool  # or else one for each pair of classes
 
 
 MARGINS, PROBABILITIES, LOG_PROBABILITIES, CLASSES = range(4)
@@ -137,22 +138,20 @@ def load_tile(
 @kernel
 def _add_grams(job: Sum, tile: Tile, count: int, part: int) -> None:
     n_scores, grams = job.link.n_scores, job.grams[part]
-    pair = np.int64(0)
-    for first in range(max(n_scores, 2)):
-        for second in range(first):
+    first, second = 1, 0
+    for index in range(len(grams)):
+        if job.by_pairs:
             links.weigh_pair(job.link, tile, count, first, second)
-            curvature = line_total(tile.pair_weights, 0, count)
-            add_to(job.totals, (part, RESIDUALS + 2 * n_scores + pair), curvature)
-            if len(grams) > 1:
-                add_gram(job.scan.X, tile, count, grams[pair])
-            pair += 1
-    if len(grams) == 1:
-        for i in range(0, count, lanes(tile.curvatures)):
-            pooled = splat(0, tile.curvatures)
-            for k in range(n_scores):
-                pooled += load(tile.curvatures, (k, i))
-            store(tile.pair_weights, (0, i), pooled)
-        add_gram(job.scan.X, tile, count, grams[0])
+            first, second = (first, second + 1) if second + 1 < first else (first + 1, 0)
+        else:
+            for i in range(0, count, lanes(tile.curvatures)):
+                pooled = splat(0, tile.curvatures)
+                for k in range(index, n_scores, len(grams)):
+                    pooled += load(tile.curvatures, (k, i))
+                store(tile.pair_weights, (0, i), pooled)
+        corner = line_total(tile.pair_weights, 0, count)
+        add_to(job.totals, (part, RESIDUALS + 2 * n_scores + index), corner)
+        add_gram(job.scan.X, tile, count, grams[index])
 
 
 @work.register(Sum)

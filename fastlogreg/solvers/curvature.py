@@ -8,7 +8,7 @@ from ..data.matrices import FLOAT32
 from ..data.source import Detail
 from ..objective import Objective, Point
 from . import planning
-from .models import Diagonal, Hessian, Kronecker, Model
+from .models import Blocks, Diagonal, Hessian, Model
 from .planning import Plan
 
 # Damping of the Hessian. It must exceed the rounding errors, and it hides flatter directions.
@@ -45,8 +45,10 @@ class Curvature:
         if plan.detail == Detail.HESSIAN:
             damping = COARSE if objective.precision == FLOAT32 else self._damping
             self.model = Hessian(source, sums, damping, sampled=source is not objective.source)
+        elif plan.detail == Detail.MEANS:
+            self.model = Diagonal(source, sums)
         else:
-            self.model = (Kronecker if plan.detail == Detail.POOLED else Diagonal)(source, sums)
+            self.model = Blocks(source, sums, plan.detail)
         self._built_at, self._last_remaining = point.coefficients, math.inf
 
     def restart(self, objective: Objective, point: Point, plan: Plan) -> None:

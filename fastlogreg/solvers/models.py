@@ -259,31 +259,35 @@ class Diagonal(Model):
         return conjugate_gradients(multiply, precondition, pull, reduction, enough, MAX_PRODUCTS)
 
 
-class Kronecker(Diagonal):
-    """For many classes: the columns' covariance, shared by all, times the classes' own."""
+class Blocks(Diagonal):
+    """For many classes: each class's own block of the Hessian, without those between classes.
 
-    detail = Detail.POOLED
+    Where even that is too large, one block serves all classes, scaled to each one's curvature.
+    """
+
+    def __init__(self, source: Source, sums: Sums, detail: Detail) -> None:
+        super().__init__(source, sums)
+        self.detail = detail
 
     def _prepare(self, objective: Objective) -> None:
         super()._prepare(objective)
-        assert self.sums.grams is not None and self.sums.pairs is not None
-        classes = assemble(self.sums.pairs.reshape(-1, 1, 1), objective.shape[1])
-        sizes, vectors = np.linalg.eigh(classes / max(classes.trace(), 1e-300))
-        self._vectors = vectors[:, 1:]  # the first moves all classes together, to no effect
-        # Eigenvalues within a factor of two share a factor.
-        octaves = np.round(np.log2(np.maximum(sizes[1:], 1e-12)))
-        self._factors = []
-        for octave in np.unique(octaves):
-            members = np.flatnonzero(octaves == octave)
-            top = self.sums.grams[0] * max(sizes[1:][members].mean(), 1e-12)
-            factor = Factor(top, _ridge(objective, self.diagonal[:, :1]), 1e-6)
-            self._factors.append((members, factor))
+        grams = self.sums.grams
+        assert grams is not None
+        ridge = _ridge(objective, self.diagonal[:, :1])
+        if self.detail == Detail.CLASSES:
+            groups = [(np.array([k]), gram) for k, gram in enumerate(grams)]
+        else:  # classes whose curvatures are within a factor of about four share a block
+            shares = np.maximum(self.diagonal[0] / max(self.diagonal[0].sum(), 1e-300), 1e-6)
+            sizes = np.round(np.log2(shares / np.median(shares)) / 2)
+            members = [np.flatnonzero(sizes == size) for size in np.unique(sizes)]
+            groups = [(classes, grams[0] * shares[classes].mean()) for classes in members]
+        self._factors = [(classes, Factor(gram, ridge, 1e-6)) for classes, gram in groups]
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        rotated = gradient @ self._vectors
-        for members, factor in self._factors:
-            rotated[:, members] = factor.solve(rotated[:, members])
-        return rotated @ self._vectors.T
+        step = np.empty_like(gradient)
+        for classes, factor in self._factors:
+            step[:, classes] = factor.solve(gradient[:, classes])
+        return self.penalty.balance(step)
 
 
 def _reciprocal(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Which model of curvature to pay for, and on how many rows, by cost and by memory."""
 
+import math
 from typing import NamedTuple
 
 from ..data.source import Detail, Source
@@ -7,7 +8,7 @@ from ..objective import Objective
 
 MAX_FACTORED = 3000  # coefficients: a larger Cholesky factor is too slow to answer Ctrl-C
 MAX_ENTRIES = 16_000_000  # of a Hessian
-AFFORDABLE = 25  # passes that a first model may cost
+AFFORDABLE = 40  # passes that a first model may cost
 
 
 class Plan(NamedTuple):
@@ -35,12 +36,12 @@ def cost(objective: Objective, plan: Plan) -> float:
     n_scores = source.n_scores if plan.detail == Detail.HESSIAN else 1
     head = source.n_columns if objective.penalty.has_l1 else source.n_head
     height, width = (1 + head) * n_scores, (1 + source.n_columns) * n_scores
-    if height > MAX_FACTORED or height * width > MAX_ENTRIES:
-        return float("inf")
-    n_grams = max(1, n_scores * (n_scores - 1) // 2)
+    n_factors = {Detail.POOLED: 3, Detail.CLASSES: source.n_scores}.get(plan.detail, 1)
+    if height > MAX_FACTORED or n_factors * height * width > MAX_ENTRIES:
+        return math.inf
     factoring = height * width * (40 + width / 30 if height == width else 40 + height / 10)
-    n_factors = 3 if plan.detail == Detail.POOLED else 1
-    return share * (source.pass_cost + n_grams * source.gram_cost) + n_factors * factoring
+    summing = source.pass_cost + plan.detail.n_grams(source.n_scores) * source.gram_cost
+    return share * summing + n_factors * (factoring + 100_000)
 
 
 def is_cheap(objective: Objective) -> bool:
@@ -50,14 +51,20 @@ def is_cheap(objective: Objective) -> bool:
     )
 
 
+def _kinds(objective: Objective) -> tuple[Detail, ...]:
+    """The kinds of model that have Gram matrices, best first."""
+    if objective.source.n_scores == 1 or objective.penalty.has_l1:
+        return (Detail.HESSIAN,)
+    return Detail.HESSIAN, Detail.CLASSES, Detail.POOLED
+
+
 def first_plan(objective: Objective) -> Plan:
     """The best kind of model that is affordable."""
     source = objective.source
     if is_cheap(objective) and source.gram_cost < source.pass_cost / 2:
         return Plan(Detail.HESSIAN, source.n_rows)
-    pooled = source.n_scores > 1 and not objective.penalty.has_l1
-    for detail in (Detail.HESSIAN, Detail.POOLED)[: 1 + pooled]:
-        plan = sized_plan(objective, detail, 1e6)
+    for detail in _kinds(objective):
+        plan = sized_plan(objective, detail, 1e6 if detail == Detail.HESSIAN else 1)
         if cost(objective, plan) <= AFFORDABLE * pass_cost(objective):
             return plan
     return Plan(Detail.MEANS, source.n_rows)
@@ -70,7 +77,10 @@ def sized_plan(objective: Objective, detail: Detail, reduction: float) -> Plan:
         return Plan(detail, source.n_rows)
     # A step from a Hessian of m rows leaves about size / m of the gap.
     size = 1.5 * objective.shape[0] / balance(source)
-    size *= source.n_scores**0.5 if detail == Detail.HESSIAN else 1
+    if detail == Detail.HESSIAN:
+        size *= source.n_scores**0.5
+    else:
+        reduction = 1  # more rows would not mend what these models leave out
 
     def plan_for(n_steps: int) -> Plan:
         n_rows = max(2000, size * max(8, max(reduction, 1) ** (1 / n_steps)))
@@ -87,5 +97,10 @@ def next_plan(objective: Objective, plan: Plan, spent: float) -> Plan:
     """A better model. A dearer kind is bought once cheaper ones have wasted as much."""
     everything = objective.source.n_rows
     larger = Plan(plan.detail, min(everything, 4 * plan.n_rows))
-    hessian = Plan(Detail.HESSIAN, min(everything, larger.n_rows))
-    return hessian if cost(objective, hessian) <= spent else larger
+    for detail in _kinds(objective):
+        if detail > plan.detail:
+            n_rows = sized_plan(objective, detail, 1).n_rows
+            dearer = Plan(detail, n_rows if plan.detail == Detail.MEANS else max(n_rows, plan.n_rows))
+            if cost(objective, dearer) <= spent:
+                return dearer
+    return larger

@@ -1,0 +1,66 @@
+"""Seeded property tests. `--hypothesis-profile=long` runs many more, and new ones each time."""
+
+import warnings
+
+import numpy as np
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from fastlogreg import LogisticRegression
+from tests.reference import Reference, gap, make_data
+
+layouts = st.sampled_from([np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
+
+
+@st.composite
+def problems(draw, widest_scale):
+    n_rows = draw(st.sampled_from([5, 17, 60, 300, 2500]))
+    n_columns, n_classes = draw(st.integers(1, 20)), draw(st.sampled_from([2, 2, 3, 5]))
+    seed = draw(st.integers(0, 10**6))
+    rho, density = draw(st.sampled_from([0, 0.9, 0.999])), draw(st.sampled_from([1, 0.3, 0.02]))
+    with np.errstate(invalid="ignore"):  # a matrix of zeros has margins of no spread
+        X, y = make_data(n_rows, n_columns, n_classes, seed=seed, rho=rho, density=density)
+    rng = np.random.default_rng(seed)
+    X = X ** draw(st.sampled_from([1, 1, 3])) + draw(st.sampled_from([0, 0, 100]))
+    low, high = sorted(draw(st.integers(-widest_scale, widest_scale)) for _ in range(2))
+    X = (X * 10 ** rng.uniform(low, high, n_columns)).astype(draw(st.sampled_from(["f4", "f8"])))
+    weights = draw(st.sampled_from([np.ones(n_rows, int), rng.integers(0, 9, n_rows)]))
+    assume(len(np.unique(y)) > 1 and set(y[weights > 0]) == set(y))
+    settings = {
+        "C": draw(st.sampled_from([1e-4, 0.1, 1, 1e4, np.inf])),
+        "l1_ratio": draw(st.sampled_from([0, 0, 0.5, 1])),
+        "fit_intercept": draw(st.booleans()),
+    }
+    return X, y, weights, settings
+
+
+def fit(X, y, weights, settings):
+    """The model, or None if it warned."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        model = LogisticRegression(**settings).fit(X, y, weights)
+    assert np.isfinite(model.coef_).all()
+    assert model.converged_ == (not caught)
+    return None if caught else model
+
+
+@given(problems(widest_scale=30), layouts)
+def test_a_fit_is_within_the_gap_or_warns(problem, layout):
+    X, y, weights, settings = problem
+    if model := fit(layout(X), y, weights, settings):
+        assert gap(model, X, y, weights) <= 1e-6
+
+
+@given(problems(widest_scale=2), layouts)
+def test_order_layout_threads_and_repeated_rows_do_not_matter(problem, layout):
+    X, y, weights, settings = problem
+    assume(settings["C"] <= 1)
+    rows = np.random.default_rng(0).permutation(np.arange(len(y)).repeat(weights))
+    first = fit(X, y, weights, settings)
+    second = fit(layout(X[rows]), y[rows], None, {**settings, "n_threads": 1})
+    assert first and second
+    reference = Reference(X, y, weight=weights, **settings)
+    values = [reference.value(reference.flatten(model)) for model in (first, second)]
+    assert max(values) <= min(values) * (1 + 1e-6)

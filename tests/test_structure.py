@@ -1,0 +1,44 @@
+"""Imports go one way, from each layer to those before it."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import fastlogreg
+
+PACKAGE = Path(fastlogreg.__file__).parent
+LAYERS = [
+    {"kernels"},
+    {"data"},
+    {"penalty", "objective"},
+    {"solvers"},
+    {"inference", "training", "parameters"},
+]  # every other module is the public surface, which may import any
+
+
+def layer(name):
+    return next((i for i, names in enumerate(LAYERS) if name in names), len(LAYERS))
+
+
+def imports(path):
+    """The full name of everything that a module imports."""
+    package = ("fastlogreg", *path.relative_to(PACKAGE).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else ()
+            module = node.module.split(".") if node.module else []
+            yield from ([*base, *module, alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: path.name)
+def test_imports(path):
+    own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    for name in imports(path):
+        if name[0] == "fastlogreg":
+            assert layer(name[1]) <= layer(own), name
+        if name[0] == "sklearn":
+            assert own not in ("kernels", "objective", "penalty"), name
+            assert not any(part.startswith("_") and not part.endswith("__") for part in name), name
