@@ -9,6 +9,8 @@ class Penalty:
     def __init__(self, l1: np.ndarray, l2: np.ndarray) -> None:
         self.l1, self.l2 = l1, l2
         self.has_l1 = bool(l1.any())
+        self.unpenalised = (l1 + l2 == 0)[:, 0]
+        self.has_free_slopes = bool(self.unpenalised[1:].any())
 
     @classmethod
     def elastic_net(
@@ -25,10 +27,6 @@ class Penalty:
             l1[0] = strength * l1_ratio / intercept_scaling
             l2[0] = strength * (1 - l1_ratio) / intercept_scaling**2
         return cls(l1, l2)
-
-    @property
-    def unpenalised(self) -> np.ndarray:
-        return (self.l1 + self.l2 == 0)[:, 0]
 
     def select(self, rows: np.ndarray) -> "Penalty":
         return Penalty(self.l1[rows], self.l2[rows])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..data.matrices import FLOAT32
-from ..data.source import Detail
+from ..data.source import Detail, Source, Sums
 from ..objective import Objective, Point
 from . import planning
 from .models import Blocks, Diagonal, Hessian, Model
@@ -23,6 +23,7 @@ class Curvature:
         self.assumed: tuple[np.ndarray, bool] | None = None
         self._damping = FINE
         self._built_at: np.ndarray | None = None
+        self._read_by_then = 0
         self._last_remaining = math.inf
 
     def model_for(self, objective: Objective) -> Model:
@@ -32,16 +33,29 @@ class Curvature:
 
     def build(self, objective: Objective, point: Point, plan: Plan) -> None:
         """Make a model at `point`, from its own sums where they suffice."""
-        source, sums = objective.source, point.sums
+        source, at = objective.source, point
         if point.detail != plan.detail:
             if plan.n_rows < source.n_rows:
                 source = source.sample(plan.n_rows)
                 if 2 * source.n_rows < plan.n_rows:  # no sample that large is at hand
                     source = objective.source
-            sampled = objective.on(source).evaluate(point.coefficients, plan.detail)
-            if math.isinf(sampled.value) and objective.use_float64():
-                sampled = objective.on(source).evaluate(point.coefficients, plan.detail)
-            sums = sampled.sums
+            at = objective.on(source).evaluate(point.coefficients, plan.detail)
+        self._make(objective, source, at.sums, plan)
+        if objective.precision == FLOAT32 and (math.isinf(at.value) or self._collinear(objective)):
+            objective.use_float64()
+            at = objective.on(source).evaluate(point.coefficients, plan.detail)
+            self._make(objective, source, at.sums, plan)
+        self._built_at, self._last_remaining = point.coefficients, math.inf
+        self._read_by_then = objective.rows_read[0]
+
+    def _collinear(self, objective: Objective) -> bool:
+        """Without a penalty, float32's rounding would decide how such columns share weight."""
+        if not objective.penalty.has_free_slopes:
+            return False
+        model = self.model_for(objective)
+        return isinstance(model, Hessian) and model.is_singular()
+
+    def _make(self, objective: Objective, source: Source, sums: Sums, plan: Plan) -> None:
         if plan.detail == Detail.HESSIAN:
             damping = COARSE if objective.precision == FLOAT32 else self._damping
             self.model = Hessian(source, sums, damping, sampled=source is not objective.source)
@@ -49,7 +63,6 @@ class Curvature:
             self.model = Diagonal(source, sums)
         else:
             self.model = Blocks(source, sums, plan.detail)
-        self._built_at, self._last_remaining = point.coefficients, math.inf
 
     def restart(self, objective: Objective, point: Point, plan: Plan) -> None:
         """Begin again with a model that no step has tested."""
@@ -61,6 +74,10 @@ class Curvature:
         self.model_for(objective).forget()
         self._last_remaining = math.inf
 
+    def _since_built(self, objective: Objective) -> float:
+        """Passes since the model was made."""
+        return (objective.rows_read[0] - self._read_by_then) / objective.source.n_rows
+
     def _next_plan(self, objective: Objective) -> Plan:
         model = self.model_for(objective)
         plan = Plan(model.detail, model.source.n_rows)
@@ -68,7 +85,10 @@ class Curvature:
         return planning.next_plan(objective, plan, spent)
 
     def improve(self, objective: Objective, point: Point) -> None:
-        self.restart(objective, point, self._next_plan(objective))
+        plan = self._next_plan(objective)
+        if self._built_at is point.coefficients:  # the same rows would give the same model
+            plan = Plan(plan.detail, max(plan.n_rows, 4 * self.model_for(objective).source.n_rows))
+        self.restart(objective, point, plan)
         if isinstance(self.model, Diagonal):
             self.model.newton = True
 
@@ -96,7 +116,7 @@ class Curvature:
                 return
             if ratios(objective, point, model.diagonal).max() < 10:
                 return
-            self.restart(objective, point, self._next_plan(objective))
+            self.restart(objective, point, Plan(model.detail, 4 * model.source.n_rows))
 
     def too_slow(self, objective: Objective, remaining: float, goal: float, n_left: int) -> bool:
         """Whether a better model would cost less than the passes that this one still needs.
@@ -111,7 +131,9 @@ class Curvature:
         model.rate = remaining / before if before > 0 else 1.0
         if isinstance(model, Diagonal):
             if model.newton or objective.penalty.has_l1:
-                return plan.detail != model.detail or price < 4 or model.n_steps >= 3
+                return (
+                    plan.detail != model.detail or price < 4 or self._since_built(objective) > price
+                )
             return model.n_steps >= min(QUASI_NEWTON_STEPS, n_left / 2)
         price = min(price, n_left / 2)
         needed = math.log(goal / remaining) / math.log(min(model.rate, 0.7))

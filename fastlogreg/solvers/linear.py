@@ -85,6 +85,12 @@ class Factor:
         head = lapack.dpotrs(self._factor, head, lower=True)[0]
         return np.concatenate([head, self._solve_tail(tail - self._border.T @ head)])
 
+    def is_singular(self, n_scores: int) -> bool:
+        """Whether damping alone holds up a pivot, beyond the last class's, which softmax leaves free."""
+        size = self.size
+        held = (self._factor.diagonal() ** 2 < 10 * self.added[:size]) & (self.diagonal[:size] > 0)
+        return bool(held.reshape(-1, n_scores)[:, : max(1, n_scores - 1)].any())
+
     def unresolved(self, right: np.ndarray) -> np.ndarray:
         """The part of a vector along directions flatter than the damping, which `solve` slights."""
         for _ in range(3):

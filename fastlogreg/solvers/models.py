@@ -66,6 +66,10 @@ class Model(ABC):
         """What `remaining` may miss in directions too flat for the model's precision."""
         return 0.0
 
+    def is_held_back(self) -> bool:
+        """Whether damping, and not curvature, set the length of the step just proposed."""
+        return False
+
     def learn(self, old: Point, new: Point) -> None:
         self.n_steps += 1
         if not self.penalty.has_l1:
@@ -104,7 +108,7 @@ class Hessian(Model):
 
     detail = Detail.HESSIAN
 
-    def __init__(self, source: Source, sums: Sums, damping: float, sampled: bool) -> None:
+    def __init__(self, source: Source, sums: Sums, damping: float, sampled: bool = False) -> None:
         super().__init__(source, sums)
         self.damping = damping
         # The fewer rows for each coefficient, the more a sample may overstate some curvature.
@@ -134,17 +138,26 @@ class Hessian(Model):
         start, gradient, penalty = point.coefficients, point.gradient, self.penalty
         if not penalty.has_l1:
             self._step = -self.solve(penalty.balance(gradient))
-            return -float(np.vdot(gradient, self._step)) / 2
+            self._gain = -float(np.vdot(gradient, self._step)) / 2
+            return self._gain
         gradient = penalty.balance(gradient)
         self._step = step = lasso.explicit_step(self._matrix, start, gradient, penalty, 1e-14)
         change = np.vdot(gradient.ravel() + self._matrix @ step.ravel() / 2, step)
         change += np.sum(penalty.l1 * (np.abs(start + step) - np.abs(start)))
-        return -float(change)
+        self._gain = -float(change)
+        return self._gain
 
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
         if not self._pairs:
             return self._step
         return self._quasi_newton(self.penalty.balance(point.gradient), rescale=False)
+
+    def is_held_back(self) -> bool:
+        return self.damping * float(np.vdot(self._step**2, self.diagonal)) > self._gain / 2
+
+    def is_singular(self) -> bool:
+        """Whether some columns are collinear to within the damping."""
+        return not self.penalty.has_l1 and self._factor.is_singular(self.diagonal.shape[1])
 
     def overlooked(self, point: Point) -> float:
         penalty = self.penalty

@@ -76,8 +76,7 @@ class Newton:
         if curvature.model is None:
             curvature.restart(objective, point, planning.first_plan(objective))
         curvature.resume(objective)
-        open_ended = objective.penalty.unpenalised[1:].any()
-        floor = SEPARATED * objective.null_value() if open_ended else 0.0
+        floor = SEPARATED * objective.null_value() if objective.penalty.has_free_slopes else 0.0
         n_iter, n_idle, least = 0, 0, math.inf
         while point.value > floor:
             curvature.cover(objective, point)
@@ -91,6 +90,10 @@ class Newton:
                     continue
             if n_iter == max_iter:
                 return Solution(point, Status.OUT_OF_ITERATIONS, n_iter)
+            held_back = remaining > goal and n_iter >= 2 and model.is_held_back()
+            if held_back and (sharper := curvature.sharpen(objective, point)):
+                point = sharper
+                continue
             if curvature.too_slow(objective, remaining, goal, max_iter - n_iter):
                 curvature.improve(objective, point)
                 continue

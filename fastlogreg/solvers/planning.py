@@ -97,10 +97,14 @@ def next_plan(objective: Objective, plan: Plan, spent: float) -> Plan:
     """A better model. A dearer kind is bought once cheaper ones have wasted as much."""
     everything = objective.source.n_rows
     larger = Plan(plan.detail, min(everything, 4 * plan.n_rows))
+    if plan.detail != Detail.HESSIAN and cost(objective, larger) > spent / 2:
+        larger = plan  # a fresh one of the same size mends more for the price
     for detail in _kinds(objective):
         if detail > plan.detail:
             n_rows = sized_plan(objective, detail, 1).n_rows
-            dearer = Plan(detail, n_rows if plan.detail == Detail.MEANS else max(n_rows, plan.n_rows))
+            dearer = Plan(
+                detail, n_rows if plan.detail == Detail.MEANS else max(n_rows, plan.n_rows)
+            )
             if cost(objective, dearer) <= spent:
                 return dearer
     return larger
