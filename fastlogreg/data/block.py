@@ -113,7 +113,7 @@ class Block(Source):
             return self
         # Runs keep reads efficient. One at a random place in each stretch of rows covers sorted
         # data evenly, and has no period for the data to share.
-        run = min(max(n_rows // 2048, 16), 256) // 16 * 16
+        run = min(max(n_rows // self.matrix.n_sample_runs, 16), 256) // 16 * 16
         n_runs = max(1, n_rows // run)
         stretch = self.matrix.n_rows / n_runs
         if stretch < 2 * run:

@@ -11,7 +11,7 @@ from ..kernels.parallel import read_only
 from ..kernels.products import BLOCK, SPAN, padded
 from ..kernels.rows import Rows
 from ..kernels.sparse import Sparse
-from ..kernels.table import Table
+from ..kernels.table import ITEMSIZE, NOTES, STEP, Table
 from ..kernels.tiles import TileShape, line_length
 from .chunks import Chunks, locate
 
@@ -40,6 +40,7 @@ class Matrix(ABC):
     precision: np.dtype
     categories: Sequence["Category"] = ()
     names: Sequence[str] | None = None  # of the numeric columns, for messages
+    n_sample_runs = 2048  # of neighbouring rows, that a sample of middling size is cut into
 
     @abstractmethod
     def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
@@ -176,6 +177,10 @@ class TableMatrix(Matrix):
             ends, origins = locate([*numeric, *(each.codes for each in categories)], self.n_rows)
             dtypes = {column.dtype for column in numeric}
         self.precision = max(map(precision_for, dtypes), default=FLOAT64)
+        strided = (columns[: self.n_numeric, STEP] != columns[: self.n_numeric, ITEMSIZE]).any()
+        if self.n_numeric >= 64:  # each run costs a jump in memory for each column
+            self.n_sample_runs = 256
+        self._contiguous_dtypes = set() if strided else dtypes
         slots, first, base = [NO_INDICES], self.n_numeric, 1
         for j, (codes, levels, n_levels) in enumerate(categories, self.n_numeric):
             columns[j] = self._describe(codes, base)
@@ -190,8 +195,12 @@ class TableMatrix(Matrix):
         return step, size, COLUMN_DTYPES.index(UINT8 if dtype.kind == "b" else dtype), slot_of_zero
 
     def tile_shape(self, precision: np.dtype, reused: bool) -> TileShape:
+        if not reused and self._contiguous_dtypes == {precision}:  # long stretches read fastest
+            n_rows = min(padded(self.n_rows, SPAN), 1024)
+            return TileShape(n_rows, 0, 0, len(self.categories), len(NOTES))
         height = padded(self.n_numeric, BLOCK)
-        fitting = 262_144 // (max(height, 1) * precision.itemsize)  # in the second-level cache
+        # Products need long columns to repay their sums, even if the tile outgrows a cache.
+        fitting = (1 << 21 if reused else 1 << 18) // (max(height, 1) * precision.itemsize)
         n_rows = max(64, min(fitting // SPAN * SPAN, 256))
         return TileShape(n_rows, height, line_length(n_rows), len(self.categories))
 

@@ -63,8 +63,10 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -
     return (widen if source.bitwidth < target.bitwidth else narrow)(value, result)
 
 
-def _read(context: Any, builder: Any, pointer: Any, dtype: Any, lanes: int, count: Any) -> Any:
-    """`lanes` values, of which those past `count` (None for no limit) are zero and not read."""
+def _read(
+    context: Any, builder: Any, pointer: Any, dtype: Any, lanes: int, count: Any, fill: Any = None
+) -> Any:
+    """`lanes` values. Those past `count` (None for no limit) are not read, but zero or `fill`."""
     stored = ir.VectorType(context.get_value_type(dtype), lanes)
     pointer = builder.bitcast(pointer, stored.as_pointer())
     if count is None:
@@ -76,7 +78,8 @@ def _read(context: Any, builder: Any, pointer: Any, dtype: Any, lanes: int, coun
         with short:
             places = ir.VectorType(INT32, lanes)(list(range(lanes)))
             limit = broadcast(builder, builder.trunc(count, INT32), lanes)
-            arguments = [pointer, INT32(1), builder.icmp_signed("<", places, limit), stored(None)]
+            rest = stored(None) if fill is None else fill
+            arguments = [pointer, INT32(1), builder.icmp_signed("<", places, limit), rest]
             name = f"llvm.masked.load.{llvm_name(stored)}.p0"
             builder.store(call_llvm(builder, name, stored, arguments), result)
     return builder.load(result)
@@ -142,6 +145,18 @@ def load_column(typing_context: Any, address: Any, kind: Any, count: Any, like: 
         return builder.load(result)
 
     return emit(vector, (types.intp, types.intp, types.intp, like), body)
+
+
+@intrinsic
+def load_centred(typing_context: Any, address: Any, count: Any, centre: Any) -> Any:
+    """A vector of the dtype of `centre` from a raw address, less `centre`. Zero past `count`."""
+
+    def body(context: Any, builder: Any, start: Any, limit: Any, middle: Any) -> Any:
+        pointer = builder.inttoptr(start, _BYTES)
+        values = _read(context, builder, pointer, centre.dtype, centre.lanes, limit, middle)
+        return builder.fsub(values, middle)
+
+    return emit(centre, (types.intp, types.intp, centre), body)
 
 
 @intrinsic

@@ -3,6 +3,9 @@
 Numeric columns come first, each with one coefficient. A categorical column is read as codes, and
 `slots` maps each code to the coefficient of its level. Levels that have none map to one past the
 last coefficient, which is padding: it reads as zero, and what is added to it is thrown away.
+
+With one score and no Gram matrix, numeric columns that all have the arithmetic's dtype are not
+copied. The tile then has no values, only notes of where its stretches of rows lie.
 """
 
 from typing import Any, NamedTuple
@@ -10,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import tiles
-from .compilation import inlined
-from .memory import add_to, at, float_at, load, load_column, prefetch, store
-from .products import combine, combine_one, dots
-from .simd import lanes, splat
+from .compilation import inlined, kernel
+from .memory import add_to, at, float_at, load, load_centred, load_column, prefetch, store
+from .products import BLOCK, combine, combine_one, dots
+from .simd import four_totals, lanes, splat
 from .tiles import Tile
 
 STEP, ITEMSIZE, KIND, SLOT_OF_ZERO = range(4)
+SEGMENT, ROW, LENGTH = NOTES = range(3)  # of a stretch, at its place in the tile
 
 
 class Table(NamedTuple):
@@ -47,8 +51,12 @@ def stage_table(X: Table, row: int, count: int, ahead: int, tile: Tile, place: i
 def _stage_segment(
     X: Table, segment: int, row: int, count: int, ahead: int, tile: Tile, place: int
 ) -> None:
-    values, indices = tile.values, tile.indices
-    for j in range(len(X.columns)):
+    values, indices, notes = tile.values, tile.indices, tile.notes
+    if notes.size:
+        store(notes, (SEGMENT, place), segment)
+        store(notes, (ROW, place), row)
+        store(notes, (LENGTH, place), count)
+    for j in range(X.n_numeric if notes.size else 0, len(X.columns)):
         size, kind = at(X.columns, (j, ITEMSIZE)), at(X.columns, (j, KIND))
         step = at(X.columns, (j, STEP))
         start = at(X.origins, (segment, j)) + row * step
@@ -72,11 +80,92 @@ def _stage_segment(
                 store(indices, (line, i), at(X.slots, base + at(indices, (line, i))))
 
 
+@inlined
+def _of_block(X: Table, line: Any, j: int, like: Any) -> Any:
+    """Entries j to j + 3 of a line, each as a vector. Past the numeric columns they are zero."""
+    last = X.n_numeric - 1
+    return (
+        splat(at(line, j), like),
+        splat(at(line, j + 1) if j + 1 <= last else 0, like),
+        splat(at(line, j + 2) if j + 2 <= last else 0, like),
+        splat(at(line, j + 3) if j + 3 <= last else 0, like),
+    )
+
+
+@inlined
+def _starts(X: Table, notes: Any, place: int, j: int, size: int) -> Any:
+    """Where a stretch begins in columns j to j + 3. The last column stands in for any past it."""
+    segment, offset = at(notes, (SEGMENT, place)), size * at(notes, (ROW, place))
+    last = X.n_numeric - 1
+    return (
+        at(X.origins, (segment, j)) + offset,
+        at(X.origins, (segment, min(j + 1, last))) + offset,
+        at(X.origins, (segment, min(j + 2, last))) + offset,
+        at(X.origins, (segment, min(j + 3, last))) + offset,
+    )
+
+
+@inlined
+def _centred(starts: Any, offset: int, count: int, centres: Any) -> Any:
+    return (
+        load_centred(starts[0] + offset, count, centres[0]),
+        load_centred(starts[1] + offset, count, centres[1]),
+        load_centred(starts[2] + offset, count, centres[2]),
+        load_centred(starts[3] + offset, count, centres[3]),
+    )
+
+
+@kernel
+def _margins_in_place(X: Table, notes: Any, centre: Any, count: int, packed: Any, out: Any) -> None:
+    # Fetching the columns that come next beats fetching the next tile, which would crowd the cache.
+    size = out.itemsize
+    for j in range(0, X.n_numeric, BLOCK):
+        centres, (w0, w1, w2, w3) = _of_block(X, centre, j, out), _of_block(X, packed[0], j, out)
+        place = 0
+        while place < count:
+            starts, length = _starts(X, notes, place, j, size), at(notes, (LENGTH, place))
+            soon = _starts(X, notes, place, min(j + 2 * BLOCK, X.n_numeric - 1), size)
+            for i in range(0, length, lanes(out)):
+                prefetch(soon[0] + i * size)
+                prefetch(soon[1] + i * size)
+                prefetch(soon[2] + i * size)
+                prefetch(soon[3] + i * size)
+                x0, x1, x2, x3 = _centred(starts, i * size, length - i, centres)
+                add_to(out, (0, place + i), (w0 * x0 + w1 * x1) + (w2 * x2 + w3 * x3))
+            place += length
+
+
+@kernel
+def _columns_in_place(
+    X: Table, notes: Any, centre: Any, count: int, factors: Any, squared: bool, out: Any
+) -> None:
+    size = factors.itemsize
+    for j in range(0, X.n_numeric, BLOCK):
+        centres, zero = _of_block(X, centre, j, factors), splat(0, factors)
+        s0 = s1 = s2 = s3 = zero
+        place = 0
+        while place < count:
+            starts, length = _starts(X, notes, place, j, size), at(notes, (LENGTH, place))
+            for i in range(0, length, lanes(factors)):
+                x0, x1, x2, x3 = _centred(starts, i * size, length - i, centres)
+                if squared:
+                    x0, x1, x2, x3 = x0 * x0, x1 * x1, x2 * x2, x3 * x3
+                factor = load(factors, (0, place + i))
+                s0, s1 = s0 + factor * x0, s1 + factor * x1
+                s2, s3 = s2 + factor * x2, s3 + factor * x3
+            place += length
+        left = X.n_numeric - j
+        s1, s2, s3 = s1 if left > 1 else zero, s2 if left > 2 else zero, s3 if left > 3 else zero
+        add_to(out, (0, j), four_totals(s0, s1, s2, s3))
+
+
 @tiles.add_margins.register(Table)
 def add_table_margins(
     X: Table, tile: Tile, count: int, n_scores: int, packed: Any, out: Any
 ) -> None:
-    if n_scores == 1:
+    if tile.notes.size:
+        _margins_in_place(X, tile.notes, tile.centre, count, packed, out)
+    elif n_scores == 1:
         combine_one(packed, tile.values, out, X.n_numeric, count)
     else:
         combine(packed, tile.values, out, n_scores, X.n_numeric, count, False)
@@ -91,12 +180,14 @@ def add_table_columns(
     X: Table, tile: Tile, count: int, n_scores: int, factors: Any, squared: bool, packed: Any
 ) -> None:
     values = tile.values
-    if squared:
-        for j in range(X.n_numeric):
+    if tile.notes.size:
+        _columns_in_place(X, tile.notes, tile.centre, count, factors, squared, packed)
+    else:
+        for j in range(X.n_numeric if squared else 0):
             for i in range(0, count, lanes(values)):
                 x = load(values, (j, i))
                 store(values, (j, i), x * x)
-    dots(factors, values, packed, n_scores, X.n_numeric, count, False)
+        dots(factors, values, packed, n_scores, X.n_numeric, count, False)
     for line in range(len(tile.indices)):
         for k in range(n_scores):
             for i in range(count):

@@ -18,6 +18,7 @@ class TileShape(NamedTuple):
     height: int  # of `Tile.values`
     width: int
     n_indices: int  # lines of `Tile.indices`
+    n_notes: int = 0  # lines of `Tile.notes`
 
 
 class Tile(NamedTuple):
@@ -26,6 +27,7 @@ class Tile(NamedTuple):
     values: np.ndarray  # centred, in the dtype of the arithmetic
     weighted: np.ndarray  # `values` times a weight for each row
     indices: np.ndarray
+    notes: np.ndarray
     scores: np.ndarray  # one row's value for each score
     # One line for each score, one column for each row:
     margins: np.ndarray
@@ -53,6 +55,7 @@ def new_tile(shape: TileShape, n_scores: int, centre: Any, with_gram: bool) -> T
         scratch(centre, shape.height, shape.width),
         scratch(centre, shape.height if with_gram else 0, shape.width),
         scratch(np.int64(0), shape.n_indices, length),
+        scratch(np.int64(0), shape.n_notes, length),
         scratch(centre, 1, padded(n_scores, SPAN)),
         scratch(centre, lines, length),
         scratch(centre, lines, length),
