@@ -1,6 +1,6 @@
 """`partial_fit`: the state of a stream, as plain data, and one more batch of it."""
 
-import dataclasses
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from .objective import Objective, Point
 from .penalty import Penalty
 from .solvers import adaptive, textbook
 from .solvers.sgd import draw_seed
-from .solvers.summary import Summary, scaled
+from .solvers.summary import Summary, scaled, with_curvature
 from .training import Settings, penalty_for
 
 MAX_ENTRIES = 1 << 18  # of a Hessian that is kept in the model, and factored at every call
@@ -50,18 +50,15 @@ def _saved(summary: Summary) -> State:
 
 def state_after_fit(objective: Objective, settings: Settings, point: Point) -> State:
     """What lets `partial_fit` go on from a fit by SGD, as if its rows had been the first batch."""
-    block = objective.source
+    block, weight = objective.source, _weight(objective.source)
     state = _new_state(settings)
-    state |= {"n_rows": block.n_rows, "weight": _weight(block)}
+    state |= {"n_rows": block.n_rows, "weight": weight}
     state["coefficients"] = objective.uncentred(point.coefficients)
     if settings.learning_rate is None:
         whole = _head(block) is not None
         sample = objective.on(block.sample(CURVATURE_ROWS) if whole else block)
         sums = sample.evaluate(point.coefficients, Detail.HESSIAN if whole else Detail.MEANS).sums
-        sums = dataclasses.replace(
-            sums, weight=1, loss=point.sums.loss, gradient=point.sums.gradient
-        )
-        sums = scaled(sums, _weight(block))
+        sums = replace(scaled(with_curvature(point.sums, sums), weight), weight=weight)
         state["summary"] = _saved(Summary(point.coefficients, objective.centre, block.n_rows, sums))
     return state
 
@@ -77,7 +74,7 @@ def _summary(objective: Objective, state: State, start: np.ndarray, edited: bool
     # Coefficients that were set by hand become the optimum of the rows so far.
     start, penalty = objective.centred(start), objective.penalty
     pull = -_weight(objective.source) * (penalty.l2 * start + penalty.l1 * np.sign(start))
-    return past._replace(coefficients=start, sums=dataclasses.replace(past.sums, gradient=pull))
+    return past._replace(coefficients=start, sums=replace(past.sums, gradient=pull))
 
 
 def advance(problem: Problem, settings: Settings, state: State, given: np.ndarray | None) -> State:
@@ -100,7 +97,7 @@ def advance(problem: Problem, settings: Settings, state: State, given: np.ndarra
     if rate is not None or isinstance(block.matrix, SparseMatrix) or not settings.fit_intercept:
         centre = np.zeros(block.n_columns)
     if rate is not None:
-        # All rows so far share the penalty. While they are few, it may shrink to zero but not past.
+        # All rows so far share the penalty. While they are few, a step must not pass zero.
         share = _weight(block) / weight
         penalty = Penalty(penalty.l1 * share, np.minimum(penalty.l2 * share, 1 / rate))
     objective = Objective(block, penalty, settings.fit_intercept, centre)
@@ -180,7 +177,8 @@ class PartialFit(LinearModel):
         found = np.asarray(known) if classes is None else encode_labels(list(classes)).classes
         if known is not None and not np.array_equal(found, known):
             raise ValueError(
-                f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}"
+                f"`classes={classes!r}` is not the same as on last call to partial_fit, "
+                f"was: {known!r}"
             )
         check_classes(found, np.ones(len(found)))
         self._check_multiclass(found)

@@ -18,10 +18,10 @@ class Order:
     """All rows once. Runs of neighbouring rows are shuffled, so X is read fast and not copied."""
 
     def __init__(
-        self, block: Block, batch_size: int, n_runs: int, rng: np.random.Generator | None
+        self, block: Block, batch_size: int, longest: int, rng: np.random.Generator | None
     ) -> None:
-        """Batches of `batch_size` rows are made of whole runs, and of at least `n_runs` of them."""
-        longest = int(np.clip(batch_size // n_runs, 1, LONGEST_RUN))
+        """Batches of `batch_size` rows are made of whole runs, of at most `longest` rows."""
+        longest = min(max(longest, 1), LONGEST_RUN)
         self.block = block
         self.run = next(run for run in range(longest, 0, -1) if batch_size % run == 0)
         self.starts = np.arange(0, block.n_rows, self.run)

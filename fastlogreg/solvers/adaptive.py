@@ -5,7 +5,6 @@ all earlier rows. The quadratic's curvature is the preconditioner. Since it grow
 the rate falls as 1 / t, which makes the iterate the average of what all batches have said.
 """
 
-import dataclasses
 import math
 
 import numpy as np
@@ -17,13 +16,14 @@ from ..data.source import CALL_COST, Detail, Request, Sums
 from ..objective import Objective, Point
 from ..penalty import Penalty
 from . import planning
-from .line_search import line_search
+from .line_search import line_search, moved, slope
 from .models import Diagonal, Hessian, Model
-from .summary import Summary, scaled, spread
+from .summary import Summary, scaled, spread, with_curvature
 
 RUNS_IN_A_BATCH = 128  # of the first; enough to mix rows that are sorted by label
 MAX_STEPS = 8  # on one batch
 SETTLED = 0.02  # a step that gains less than this share of the batch's loss is the batch's last
+TRUSTED = 1e-3  # and one that promises less than this is too short to need a check
 MARGIN_VARIANCE = 9.0  # that margins are expected to have, until the rows say otherwise
 
 
@@ -103,13 +103,18 @@ def _read_batches(
     block = objective.source
     assert isinstance(block, Block)
     first = max(batch_size or _first_batch_size(block, past), past.n_rows // 256 * 256)
-    order, begin = Order(block, min(first, block.n_rows), RUNS_IN_A_BATCH, rng), 0
+    # A small first batch must not leave the large ones of a large block to be read row by row.
+    run = max(first // RUNS_IN_A_BATCH, min(first // 2, block.n_rows >> 16))
+    order, begin = Order(block, min(first, block.n_rows), run, rng), 0
+    penalty, n_rows = objective.penalty, past.n_rows + block.n_rows
     while begin < block.n_rows:
         end = min(begin + max(first, begin), block.n_rows)
         batch = order.batch(begin, end)
         sample = order.sample(begin, end, _sample_size(batch, past))
         with np.errstate(over="ignore", invalid="ignore"):
-            surrogate = Surrogate(objective, batch, past)
+            # All of L1 on the first few rows would hold them at zero, far from where they end.
+            l1 = penalty.l1 * ((past.n_rows + batch.n_rows) / n_rows)
+            surrogate = Surrogate(objective.with_penalty(Penalty(l1, penalty.l2)), batch, past)
             past = _absorb(surrogate, sample)
         objective.precision, begin = surrogate.precision, end
     return past
@@ -183,9 +188,13 @@ def _absorb(surrogate: Surrogate, sample: Block) -> Summary:
     surrogate.penalty = _steadied(surrogate, curvature, n_rows)
     point, model = surrogate.enter(sample, measured), _model(surrogate, curvature)
     share = 1 - past.sums.weight / point.sums.weight if point.sums.weight else 0.0
-    stale = False
+    stale, goal = False, None
     for _ in range(MAX_STEPS if share else 0):
         step = _direction(surrogate, model, point)
+        promise = slope(surrogate, point, -step)
+        if curvature.grams is not None and promise <= TRUSTED * share * point.value:
+            goal = moved(surrogate, point, step)
+            break
         trial, _ = line_search(surrogate, point, step, Detail.GRADIENT)
         if trial is None:
             break
@@ -200,6 +209,7 @@ def _absorb(surrogate: Surrogate, sample: Block) -> Summary:
     if stale:
         curvature = past.sums + surrogate.measure(sample, point.coefficients)
     # The gradient keeps whatever this batch left undone, for the next to finish.
-    weight, loss, gradient = point.sums.weight, point.sums.loss, point.sums.gradient
-    sums = dataclasses.replace(curvature, weight=weight, loss=loss, gradient=gradient)
-    return Summary(point.coefficients, past.centre, n_rows, sums)
+    summary = Summary(
+        point.coefficients, past.centre, n_rows, with_curvature(point.sums, curvature)
+    )
+    return summary if goal is None else summary.moved(goal)

@@ -78,7 +78,9 @@ def _at_rate(
     for n_iter in range(1, max_iter + 1):
         coefficients = textbook.epoch(objective, block, coefficients, rate, batch_size, rng)
         with np.errstate(over="ignore", invalid="ignore"):
-            point = objective.evaluate(objective.centred(coefficients))
+            # The last diagonal saves a pass, when the result is rounded to float32.
+            detail = Detail.DIAGONAL if n_iter == max_iter else Detail.GRADIENT
+            point = objective.evaluate(objective.centred(coefficients), detail)
         if math.isinf(point.value):
             raise textbook.diverged(rate, "the objective overflowed")
         if report(point):

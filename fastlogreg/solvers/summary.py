@@ -1,5 +1,6 @@
 """What SGD remembers of the rows that it has read: their loss as a quadratic."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,11 @@ class Summary(NamedTuple):
         loss = sums.loss + float(np.vdot(step, sums.gradient) + np.vdot(step, change) / 2)
         return Sums(sums.weight, loss, sums.gradient + change)
 
+    def moved(self, coefficients: np.ndarray) -> "Summary":
+        """The same function, held at other coefficients."""
+        sums = with_curvature(self.at(coefficients), self.sums)
+        return self._replace(coefficients=coefficients, sums=sums)
+
     def about(self, centre: np.ndarray) -> "Summary":
         """The same function, for rows that are read with another centre."""
         if np.array_equal(centre, self.centre):
@@ -67,6 +73,10 @@ class Summary(NamedTuple):
             array[rows] = new
         sums = Sums(part.sums.weight, part.sums.loss, *arrays[1:])
         return Summary(arrays[0], self.centre, part.n_rows, sums)
+
+
+def with_curvature(sums: Sums, curvature: Sums) -> Sums:
+    return replace(curvature, weight=sums.weight, loss=sums.loss, gradient=sums.gradient)
 
 
 def scaled(sums: Sums, factor: float) -> Sums:

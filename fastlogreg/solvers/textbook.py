@@ -1,7 +1,5 @@
 """SGD at a given rate: w -= rate * mean gradient, then L1's move towards zero."""
 
-import math
-
 import numpy as np
 
 from ..data.block import Block
@@ -24,7 +22,7 @@ def epoch(
     """From uncentred coefficients to the next. The block's weights should average about 1."""
     n_rows, penalty = block.n_rows, objective.penalty
     batch_size = min(batch_size or BATCH_SIZE, n_rows)
-    order = Order(block, batch_size, RUNS_IN_A_BATCH, rng)
+    order = Order(block, batch_size, batch_size // RUNS_IN_A_BATCH, rng)
     keep, threshold = 1 - rate * penalty.l2, rate * penalty.l1
     rates = rate, rate * objective.fit_intercept
     objective.rows_read[0] += n_rows
@@ -48,7 +46,7 @@ def epoch(
 
 
 def check_rate(objective: Objective, rate: float) -> None:
-    if rate * (strongest := float(objective.penalty.l2.max())) > 2 or math.isinf(strongest):
+    if rate * (strongest := float(objective.penalty.l2.max())) > 2:
         raise diverged(rate, f"this penalty needs a rate below {2 / strongest:.3g}")
 
 
