@@ -71,7 +71,7 @@ def _summary(objective: Objective, state: State, start: np.ndarray, edited: bool
     past = Summary(**{**saved, "sums": Sums(**saved["sums"])}).about(objective.centre)
     if not edited:
         return past
-    # Coefficients that were set by hand become the optimum of the rows so far.
+    # Coefficients that were set by hand count as the optimum so far.
     start, penalty = objective.centred(start), objective.penalty
     pull = -_weight(objective.source) * (penalty.l2 * start + penalty.l1 * np.sign(start))
     return past._replace(coefficients=start, sums=replace(past.sums, gradient=pull))

@@ -5,6 +5,7 @@ all earlier rows. The quadratic's curvature is the preconditioner. Since it grow
 the rate falls as 1 / t, which makes the iterate the average of what all batches have said.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -30,48 +31,52 @@ MARGIN_VARIANCE = 9.0  # that margins are expected to have, until the rows say o
 class Surrogate(Objective):
     """A batch's loss, the summary of earlier rows and the penalty: as sums, not as means."""
 
-    def __init__(self, objective: Objective, batch: Block, past: Summary) -> None:
+    def __init__(
+        self, objective: Objective, past: Summary, order: Order, begin: int, end: int
+    ) -> None:
         vars(self).update(vars(objective))
-        self.source, self.past = batch, past
+        self.source, self.past = order.batch(begin, end), past
+        self.sample = functools.partial(order.sample, begin, end)
 
     def _read(self, rows: Block, coefficients: np.ndarray, detail: Detail) -> Sums:
         self.rows_read[0] += rows.n_rows
         sums = rows.sums(Request(coefficients, self.centre, self.precision, detail))
         return scaled(sums, self.source.n_rows / rows.n_rows / rows.weight_scale)
 
-    def _point(self, coefficients: np.ndarray, batch: Sums) -> Point:
+    def _with_past(self, coefficients: np.ndarray, batch: Sums) -> Sums:
         sums = self.past.at(coefficients) + Sums(batch.weight, batch.loss, batch.gradient)
         sums.gradient[0] *= self.fit_intercept
-        return self.point(coefficients, sums, Detail.GRADIENT)
+        return sums
 
     def evaluate(self, coefficients: np.ndarray, detail: Detail = Detail.GRADIENT) -> Point:
         assert isinstance(self.source, Block)
-        return self._point(coefficients, self._read(self.source, coefficients, Detail.GRADIENT))
+        batch = self._read(self.source, coefficients, Detail.GRADIENT)
+        return self.point(coefficients, self._with_past(coefficients, batch), Detail.GRADIENT)
 
-    def measure(self, sample: Block, coefficients: np.ndarray) -> Sums:
-        """The batch's sums with their curvature, as a sample of it shows them."""
-        detail = Detail.MEANS if self.past.sums.grams is None else Detail.HESSIAN
-        sums = self._read(sample, coefficients, detail)
-        assert sums.diagonal is not None
-        if not math.isfinite(sums.loss + sums.gradient.sum() + sums.diagonal.sum()):
-            self.recover()
-            return self.measure(sample, coefficients)
-        return sums
+    def _finite(self, rows: Block, coefficients: np.ndarray, detail: Detail) -> Sums:
+        while True:
+            sums = self._read(rows, coefficients, detail)
+            assert sums.diagonal is not None
+            if math.isfinite(sums.loss + sums.gradient.sum() + sums.diagonal.sum()):
+                return sums
+            self.source.check_finite()
+            if not self.use_float64():
+                raise ValueError("X holds values whose squares overflow. Rescale its columns.")
 
-    def enter(self, sample: Block, measured: Sums) -> Point:
-        """The point where the last batch ended."""
-        start, whole = self.past.coefficients, sample.n_rows == self.source.n_rows
-        point = self._point(start, measured) if whole else self.evaluate(start)
-        while math.isinf(point.value):
-            self.recover()
-            point = self.evaluate(start)
-        return point
-
-    def recover(self) -> None:
-        """After sums that are not finite."""
-        self.source.check_finite()
-        if not self.use_float64():
-            raise ValueError("X holds values whose squares overflow float64. Rescale its columns.")
+    def measure(self, coefficients: np.ndarray) -> Sums:
+        """The sums of all rows so far, with the batch's Hessian from a sample if one will do."""
+        batch, past = self.source, self.past.sums
+        assert isinstance(batch, Block) and past.diagonal is not None
+        detail = Detail.MEANS if past.grams is None else Detail.HESSIAN
+        sample = self.sample(_sample_size(batch, self.past))
+        curvature = sums = self._finite(sample, coefficients, detail)
+        if sample.n_rows < batch.n_rows:
+            sums = self._finite(batch, coefficients, Detail.DIAGONAL)
+            # A rare column with a gradient but no curvature would be sent far away.
+            while np.any(sums.diagonal > 2 * curvature.diagonal + past.diagonal + self.penalty.l2):
+                sample = self.sample(4 * sample.n_rows)
+                curvature = self._finite(sample, coefficients, detail)
+        return with_curvature(self._with_past(coefficients, sums), past + curvature)
 
 
 def epoch(
@@ -109,13 +114,11 @@ def _read_batches(
     penalty, n_rows = objective.penalty, past.n_rows + block.n_rows
     while begin < block.n_rows:
         end = min(begin + max(first, begin), block.n_rows)
-        batch = order.batch(begin, end)
-        sample = order.sample(begin, end, _sample_size(batch, past))
+        surrogate = Surrogate(objective, past, order, begin, end)
+        # All of L1 on the first few rows would hold them at zero, far from where they end.
+        surrogate.penalty = Penalty(penalty.l1 * (1 - (block.n_rows - end) / n_rows), penalty.l2)
         with np.errstate(over="ignore", invalid="ignore"):
-            # All of L1 on the first few rows would hold them at zero, far from where they end.
-            l1 = penalty.l1 * ((past.n_rows + batch.n_rows) / n_rows)
-            surrogate = Surrogate(objective.with_penalty(Penalty(l1, penalty.l2)), batch, past)
-            past = _absorb(surrogate, sample)
+            past = _absorb(surrogate)
         objective.precision, begin = surrogate.precision, end
     return past
 
@@ -179,22 +182,24 @@ def _direction(objective: Objective, model: Model, point: Point) -> np.ndarray:
     return penalty.balance(step)
 
 
-def _absorb(surrogate: Surrogate, sample: Block) -> Summary:
+def _absorb(surrogate: Surrogate) -> Summary:
     """One step for most batches. The first ones move far, and get a few."""
     past = surrogate.past
     n_rows = past.n_rows + surrogate.source.n_rows
-    measured = surrogate.measure(sample, past.coefficients)
-    curvature = past.sums + measured
-    surrogate.penalty = _steadied(surrogate, curvature, n_rows)
-    point, model = surrogate.enter(sample, measured), _model(surrogate, curvature)
-    share = 1 - past.sums.weight / point.sums.weight if point.sums.weight else 0.0
-    stale, goal = False, None
-    for _ in range(MAX_STEPS if share else 0):
+    sums = surrogate.measure(past.coefficients)
+    if sums.weight == past.sums.weight:
+        return past._replace(n_rows=n_rows)
+    surrogate.penalty = _steadied(surrogate, sums, n_rows)
+    point = surrogate.point(past.coefficients, sums, Detail.GRADIENT)
+    model, share = _model(surrogate, sums), 1 - past.sums.weight / sums.weight
+    for _ in range(MAX_STEPS):
         step = _direction(surrogate, model, point)
-        promise = slope(surrogate, point, -step)
-        if curvature.grams is not None and promise <= TRUSTED * share * point.value:
-            goal = moved(surrogate, point, step)
-            break
+        if (
+            sums.grams is not None
+            and slope(surrogate, point, -step) <= TRUSTED * share * point.value
+        ):
+            summary = Summary(point.coefficients, past.centre, n_rows, sums)
+            return summary.moved(moved(surrogate, point, step))
         trial, _ = line_search(surrogate, point, step, Detail.GRADIENT)
         if trial is None:
             break
@@ -202,14 +207,12 @@ def _absorb(surrogate: Surrogate, sample: Block) -> Summary:
         gain, point = point.value - trial.value, trial
         if gain <= SETTLED * share * abs(point.value):
             break
-        stale = curvature.grams is None
-        if not stale:
-            curvature = past.sums + surrogate.measure(sample, point.coefficients)
-            model = _model(surrogate, curvature)
-    if stale:
-        curvature = past.sums + surrogate.measure(sample, point.coefficients)
-    # The gradient keeps whatever this batch left undone, for the next to finish.
-    summary = Summary(
-        point.coefficients, past.centre, n_rows, with_curvature(point.sums, curvature)
-    )
-    return summary if goal is None else summary.moved(goal)
+        if sums.grams is not None:
+            sums = surrogate.measure(point.coefficients)
+            model = _model(surrogate, sums)
+    if model.n_steps > 1:
+        sums = surrogate.measure(point.coefficients)
+    # Take the point as the optimum. What is left of its gradient may lie where the quadratic is
+    # flat, and later batches would follow that without end.
+    point.sums.gradient -= surrogate.penalty.violation(point.coefficients, point.gradient)
+    return Summary(point.coefficients, past.centre, n_rows, with_curvature(point.sums, sums))

@@ -57,7 +57,9 @@ def solve(
     if max_iter == 1:
         return Solution(point, Status.OUT_OF_ITERATIONS, 1)
     # Batches have grown to all rows, where a preconditioned step is Newton's.
-    solution = exact.solve(objective, point, gap, max_iter - 1, report)
+    # L1 ends with no more columns than rows, and finds them sooner from none than from too many.
+    crowded = objective.penalty.has_l1 and point.coefficients.any(axis=1).sum() > block.n_rows
+    solution = exact.solve(objective, None if crowded else point, gap, max_iter - 1, report)
     return solution._replace(n_iter=solution.n_iter + 1)
 
 
