@@ -78,7 +78,7 @@ def _summary(objective: Objective, state: State, start: np.ndarray, edited: bool
 
 
 def advance(problem: Problem, settings: Settings, state: State, given: np.ndarray | None) -> State:
-    """The state after one pass over a batch. `given` are the model's coefficients, if it has any."""
+    """The state after a pass over a batch. `given` are the model's coefficients, if any."""
     block = problem.source
     assert isinstance(block, Block)
     start = state.get("coefficients", np.zeros((1 + block.n_columns, block.n_scores)))

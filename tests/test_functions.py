@@ -3,10 +3,10 @@
 import mpmath
 import numpy as np
 import pytest
-from reference import make_data
 from scipy import sparse, special
 
 from fastlogreg import functions as f
+from tests.reference import make_data
 
 pytestmark = pytest.mark.filterwarnings("error")
 both_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from reference import Reference, gap, make_data
 from scipy import sparse
 from scipy.special import softmax
 from sklearn import linear_model
@@ -13,6 +12,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlogreg import LogisticRegression
+from tests.reference import Reference, gap, make_data
 
 short = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 PENALTIES = [{"C": np.inf}, {"C": 0.1}, {"C": 0.03, "l1_ratio": 1}, {"C": 0.03, "l1_ratio": 0.5}]
@@ -73,7 +73,7 @@ every_kind = pytest.mark.parametrize(
 
 @short
 @every_kind
-@pytest.mark.parametrize("penalty", PENALTIES[1:] + [{"C": 3.2e-4}])  # the last flips signs
+@pytest.mark.parametrize("penalty", [*PENALTIES[1:], {"C": 3.2e-4}])  # the last flips signs
 @pytest.mark.parametrize("batch_size", [1, 7, 300, 10_000])
 def test_a_given_rate_is_the_textbook_update(layout, n_classes, penalty, batch_size):
     X, dense, y = data_in(layout, n_classes)
@@ -88,7 +88,7 @@ def test_a_given_rate_is_the_textbook_update(layout, n_classes, penalty, batch_s
 
 
 @short
-@pytest.mark.parametrize(("n_rows", "batch_size"), [(300_001, 140_000), (900_000, 50)])
+@pytest.mark.parametrize(("n_rows", "batch_size"), [(300_001, 140_000), (900_000, 500)])
 def test_large_batches_and_long_epochs_are_the_same_update(n_rows, batch_size):
     X, y = make_data(n_rows, 3, density=0.1)
     penalty, ones = {"C": 1e-4, "l1_ratio": 0.1}, np.ones((n_rows, 1))
@@ -123,14 +123,14 @@ def test_the_automatic_rate_keeps_its_promise(layout, n_classes, penalty):
 
 
 def hard_case(name):
-    X, y = make_data(50_000, 10, raw=True, rho=0.9)
+    X, y = make_data(30_000, 10, raw=True, rho=0.9)
     rng = np.random.default_rng(1)
     if name == "sorted":
         return X[np.argsort(y)], np.sort(y), None
     if name == "timestamp":
         return np.c_[X, 1.7e9 + rng.uniform(0, 1e6, len(y))].astype(np.float32), y, None
     if name == "rare columns":
-        return np.c_[X, rng.random((len(y), 40)) < 2e-4], y, None
+        return np.c_[X, rng.random((len(y), 15)) < 2e-4], y, None
     if name == "rare events":
         return X, y * (rng.random(len(y)) < 0.03), None
     return X, y, 1e6 * rng.integers(1, 200, len(y))

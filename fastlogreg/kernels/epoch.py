@@ -87,21 +87,21 @@ def _use(state: State, column: int, step: int, n_used: int) -> int:
 
 @generic
 def use_columns(
-    X: Any, centre: Any, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
+    X: Any, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
 ) -> int:
     """List the columns past the dense ones that these rows use. Return the list's new length."""
 
 
 @use_columns.register(Rows)
 def use_no_columns(
-    X: Rows, centre: Any, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
+    X: Rows, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
 ) -> int:
     return n_used
 
 
 @use_columns.register(Sparse)
 def use_sparse_columns(
-    X: Sparse, centre: Any, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
+    X: Sparse, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
 ) -> int:
     for entry in range(at(X.indptr, row), at(X.indptr, row + count)):
         n_used = _use(state, at(X.indices, entry), step, n_used)
@@ -110,9 +110,9 @@ def use_sparse_columns(
 
 @use_columns.register(Table)
 def use_levels(
-    X: Table, centre: Any, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
+    X: Table, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
 ) -> int:
-    stage(X, centre, row, count, row, tile, np.int64(0))
+    stage(X, row, count, row, tile, np.int64(0))
     for line in range(len(tile.indices)):
         for i in range(count):
             slot = at(tile.indices, (line, i))
@@ -137,7 +137,7 @@ def _list_columns(job: Epoch, tile: Tile, begin: int, end: int, step: int) -> in
     while begin < end and job.n_dense < len(job.state.paid):
         count = min(end - begin, scan.run - begin % scan.run, scan.shape.n_rows)
         row = at(scan.starts, begin // scan.run) + begin % scan.run
-        n_used = use_columns(scan.X, scan.centre, row, count, tile, job.state, step, n_used)
+        n_used = use_columns(scan.X, row, count, tile, job.state, step, n_used)
         begin += count
     return n_used
 
