@@ -8,9 +8,18 @@ from ..objective import Objective
 from ..solvers.linear import assemble
 from ..solvers.models import _completed
 
+MAX_COEFFICIENTS = 5000  # a Hessian of this size takes 200 MB, and several copies are made
 # A column is collinear if the others leave less than this share of its variance unexplained.
 COLLINEAR = 1e-12
 INVOLVED = 1e-5  # the least part that a column plays in a flat direction for it to be named
+
+
+def check_size(n_coefficients: int, purpose: str) -> None:
+    if n_coefficients > MAX_COEFFICIENTS:
+        raise ValueError(
+            f"{purpose} works with the whole Hessian, and is limited to {MAX_COEFFICIENTS:,} "
+            f"coefficients. This model has {n_coefficients:,}."
+        )
 
 
 def free_coefficients(objective: Objective) -> np.ndarray:

@@ -116,8 +116,10 @@ def _samples(objective: Objective, point: Point) -> Iterator[Source]:
     if point.detail < Detail.HESSIAN:
         size = objective.shape[0] * objective.shape[1] ** 0.5 / planning.balance(source)
         n_rows = int(max(2000, 8 * size, min(source.n_rows / 30, 1000 * size)))
-        while (sample := source.sample(n_rows)) is not source and 2 * sample.n_rows > n_rows:
+        while (sample := source.sample(n_rows)) is not source:
             yield sample
+            if 2 * sample.n_rows < n_rows:  # no larger one is at hand
+                break
             n_rows *= 8
     yield source
 
@@ -237,7 +239,6 @@ def _search(objective: Objective, point: Point) -> Separation | None:
     """Take Newton steps until each contest has settled or is won by a direction that loses none."""
     source, free, best = objective.source, free_coefficients(objective), None
     present = source.class_totals > 0
-    everything = rows.Altered(source, lambda b: rows.without(b, ~rows.weighty(b, present), True))
     gram = None
     point = objective.evaluate(point.coefficients, Detail.HESSIAN)
     for _ in range(MAX_STEPS if np.isfinite(point.value) else 0):
@@ -245,7 +246,7 @@ def _search(objective: Objective, point: Point) -> Separation | None:
         suspects = Suspects(against_first(point.coefficients), step, objective.centre, present)
         n_suspects, n_moving = _count(source, suspects, best)
         if n_suspects:
-            gram = _gram(objective, everything) if gram is None else gram
+            gram = design_gram(objective) if gram is None else gram
             best = _direction_among(objective, suspects, gram, best)
             n_moving = n_moving if best is None else _count(source, suspects, best)[1]
         trial = line_search(objective, point, step, Detail.HESSIAN)[0] if n_moving else None
@@ -257,6 +258,16 @@ def _search(objective: Objective, point: Point) -> Separation | None:
 
 def _count(source: Source, suspects: Suspects, known: Separation | None) -> np.ndarray:
     return source.reduce(lambda block: suspects.count(block, known), operator.add)
+
+
+def design_gram(objective: Objective) -> np.ndarray:
+    """`_gram` of all contests that count, which is flat where columns are collinear."""
+    present = objective.source.class_totals > 0
+
+    def plain(block: Block) -> Block:
+        return rows.without(block, ~rows.weighty(block, present), plain=True)
+
+    return _gram(objective, rows.Altered(objective.source, plain))
 
 
 def _gram(objective: Objective, source: Source) -> np.ndarray:

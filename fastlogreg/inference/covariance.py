@@ -1,0 +1,83 @@
+"""Sandwich estimates of covariance, which do not assume that the model is right.
+
+Matrices here list the coefficients class by class, and leave out the first class of a softmax.
+"""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+
+from ..data.block import Block
+from ..objective import Objective
+from . import rows
+
+
+def cluster_codes(clusters: Any, n_rows: int) -> np.ndarray:
+    values = np.asarray(clusters)
+    if values.shape != (n_rows,):
+        raise ValueError(f"clusters has shape {values.shape}, expected {(n_rows,)}.")
+    try:
+        names, codes = np.unique(values, return_inverse=True)
+        missing = bool((names != names).any())
+    except TypeError:
+        missing = True
+    if missing:
+        raise ValueError("clusters has missing values, or mixes text and numbers.")
+    return codes
+
+
+def _scores(
+    block: Block, coefficients: np.ndarray, centre: np.ndarray, factors: np.ndarray
+) -> Iterator[tuple[slice, Any]]:
+    """Each row's gradient times its factor, a piece at a time."""
+    margins = block.margins(coefficients, centre) + rows.offsets(block)
+    p = expit(margins) if block.n_scores == 1 else softmax(margins, axis=1)[:, 1:]
+    residuals = p - (block.targets.labels[block.rows, None] == 1 + np.arange(p.shape[1]))
+    residuals *= (factors * rows.class_factors(block) / block.weight_scale)[:, None]
+    for part, X in rows.pieces(block, centre, coefficients.size):
+        if sparse.issparse(X):
+            yield part, sparse.hstack([X * r[:, None] for r in residuals[part].T], "csr")
+        else:
+            yield part, (residuals[part, :, None] * X[:, None]).reshape(len(X), -1)
+
+
+def _dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def robust_meat(objective: Objective, coefficients: np.ndarray) -> np.ndarray:
+    """The sum of each observation's gradient times its transpose."""
+    centre = objective.centre
+
+    def meat(block: Block) -> np.ndarray:
+        pieces = _scores(block, coefficients, centre, np.sqrt(rows.sample_weights(block)))
+        return _dense(sum(scores.T @ scores for _, scores in pieces))
+
+    return objective.source.reduce(meat, operator.add)
+
+
+def clustered_meat(objective: Objective, coefficients: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The same for each cluster's gradient. The source must be a single block."""
+    order = np.argsort(codes, kind="stable")
+    codes = codes[order]
+
+    def meat(block: Block) -> np.ndarray:
+        block = block.in_runs(order, 1, len(order))
+        total: Any = 0
+        edges: dict[int, Any] = {}  # clusters that may reach into a neighbouring piece
+        factors = rows.sample_weights(block)
+        for part, scores in _scores(block, coefficients, objective.centre, factors):
+            first, local = codes[part.start], codes[part] - codes[part.start]
+            members = sparse.csr_array((np.ones(len(local)), (local, np.arange(len(local)))))
+            sums = members @ scores
+            total = total + sums[1:-1].T @ sums[1:-1]
+            for place in {0, local[-1]}:
+                edges[first + place] = edges.get(first + place, 0) + _dense(sums[[place]])
+        ends = np.vstack(list(edges.values()))
+        return _dense(total) + ends.T @ ends
+
+    return objective.source.reduce(meat, operator.add)

@@ -1,0 +1,299 @@
+"""From a fitted model and its training rows to a `Summary`."""
+
+import math
+import operator
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.block import Block
+from ..data.problem import Problem
+from ..data.source import Detail
+from ..objective import Objective, Point
+from ..penalty import Penalty
+from ..solvers import exact
+from ..solvers.line_search import line_search, moved
+from . import firth, rows
+from .covariance import cluster_codes, clustered_meat, robust_meat
+from .information import MAX_COEFFICIENTS, Information, against_first, free_coefficients, hessian_of
+from .separation import design_gram, find_separation, listed, separating_columns
+from .table import Summary
+
+COV_TYPES = ("nonrobust", "HC0", "HC1", "cluster")
+PENALISED = (
+    "The model is penalised, and Wald standard errors and p-values do not hold for it. "
+    "Fit with C=np.inf to get them."
+)
+REWEIGHTED = (
+    "Class weights are not frequencies, so ordinary standard errors do not hold. "
+    "Pass cov_type='HC0' for ones that do."
+)
+
+
+class Options(NamedTuple):
+    cov_type: str
+    clusters: Any
+    alpha: float
+
+    def check(self, in_memory: bool) -> None:
+        if not isinstance(self.cov_type, str) or self.cov_type not in COV_TYPES:
+            raise ValueError(f"cov_type must be one of {COV_TYPES}. Got {self.cov_type!r} instead.")
+        if (self.cov_type == "cluster") != (self.clusters is not None):
+            raise ValueError("cov_type='cluster' and clusters= must be given together.")
+        if self.clusters is not None and not in_memory:
+            raise ValueError(
+                "Clustered errors need the rows in memory, not in batches or Dask collections."
+            )
+        if not isinstance(self.alpha, Real) or not 0 < float(self.alpha) < 1:
+            raise ValueError(f"alpha must be between 0 and 1. Got {self.alpha!r} instead.")
+
+
+class Estimate(NamedTuple):
+    """A polished fit. The last three fields are uncentred, and shaped like its coefficients."""
+
+    objective: Objective  # without the rows that are separated
+    coefficients: np.ndarray
+    loss: float
+    information: Information | None  # None if penalised
+    collinear: np.ndarray
+    separated: np.ndarray
+    escape: np.ndarray  # the sign of each coefficient that is infinite
+
+
+def summarise(
+    problem: Problem,
+    objective: Objective,
+    start: np.ndarray,
+    options: Options,
+    *,
+    slack: float,
+    use_firth: bool,
+    reweighted: bool,
+) -> Summary:
+    """`start` is the model's centred coefficients, which must be within a relative gap of `slack`."""
+    source, codes = problem.source, None
+    if not source.class_totals.all():
+        absent = problem.classes[source.class_totals == 0].tolist()[0]
+        raise ValueError(f"Class {absent!r} has no weight, so it has no estimates. Drop its rows.")
+    if options.clusters is not None:
+        codes = cluster_codes(options.clusters, source.n_rows)
+    objective.use_float64()
+    if use_firth:
+        estimate = _firth(objective, start, slack)
+    elif objective.penalty.unpenalised.all():
+        estimate = _unpenalised(objective, start, slack)
+    else:
+        estimate = _penalised(objective, start, slack)
+
+    total = float(source.class_totals.sum()) / source.weight_scale
+    n_obs = total
+    if reweighted:
+        n_obs = source.reduce(lambda block: float(rows.sample_weights(block).sum()), operator.add)
+    terms = np.append(0, 1 + np.argsort(_places(problem)))[int(not objective.fit_intercept) :]
+    names = np.append("intercept", problem.column_names())[terms]
+
+    def public(values: np.ndarray) -> np.ndarray:
+        return values[terms, 0] if values.shape[1] == 1 else values[terms, 1:].T
+
+    coef = objective.uncentred(against_first(estimate.coefficients))
+    coef[estimate.separated] = np.nan
+    coef[estimate.escape > 0], coef[estimate.escape < 0] = np.inf, -np.inf
+    collinear, separated = (
+        names[np.atleast_2d(public(mask)).any(axis=0)].tolist()
+        for mask in (estimate.collinear, estimate.separated)
+    )
+    notes = _notes(collinear, separated, objective.shape[1] == 1)
+    size, rank = public(coef).size, math.nan
+    if estimate.information is None or (reweighted and options.cov_type == "nonrobust"):
+        notes.insert(0, PENALISED if estimate.information is None else REWEIGHTED)
+        covariance = np.full((size, size), np.nan)
+    else:
+        covariance = _covariance(estimate, options.cov_type, codes, total, n_obs, terms)
+    if estimate.information is not None and not reweighted:
+        rank = _rank(objective, estimate)
+    withheld = public(estimate.collinear | estimate.separated).ravel()
+    covariance[withheld], covariance[:, withheld] = np.nan, np.nan
+    log_likelihood = 0.0 - estimate.loss * total
+    return Summary(
+        names=names,
+        classes=problem.classes,
+        coef=public(coef),
+        covariance=covariance,
+        cov_type=options.cov_type,
+        alpha=float(options.alpha),
+        method="Firth" if use_firth else "maximum likelihood" if estimate.information else "penalised",
+        has_intercept=objective.fit_intercept,
+        n_obs=n_obs,
+        log_likelihood=log_likelihood,
+        null_log_likelihood=-_null_loss(objective, problem.has_offset) * total,
+        aic=2 * rank - 2 * log_likelihood,
+        bic=math.log(n_obs) * rank - 2 * log_likelihood,
+        collinear=collinear,
+        separated=separated,
+        notes=notes,
+    )
+
+
+def _places(problem: Problem) -> np.ndarray:
+    return np.arange(problem.source.n_columns) if problem.places is None else problem.places
+
+
+def _notes(collinear: list[str], separated: list[str], binary: bool) -> list[str]:
+    notes = []
+    if separated:
+        cure = "firth=True or a finite C" if binary else "a finite C"
+        notes.append(
+            f"Separated: {listed(separated)}. The classes of some rows are predicted perfectly, "
+            f"so these have no finite estimate. Fit with {cure} to get one."
+        )
+    if collinear:
+        notes.append(
+            f"Collinear: {listed(collinear)}. The data cannot tell their effects apart, so their "
+            "coefficients are one choice among many. Drop the redundant columns."
+        )
+    return notes
+
+
+def not_training_data(reason: str) -> ValueError:
+    return ValueError(f"summary needs the data that the model was fitted on, but {reason}.")
+
+
+def _check_gain(objective: Objective, before: float, gain: float, slack: float) -> None:
+    # The floor is for separated data, where the loss is near zero and any gain is relatively large.
+    if not gain <= slack * max(before, objective.null_value() / 100):
+        raise not_training_data(
+            "the model is not at the optimum for this data. Pass the same X, y, sample_weight and "
+            "offset as to fit. If they are the same, the fit did not converge, or the parameters "
+            "have changed since"
+        )
+
+
+def _entry(objective: Objective, start: np.ndarray, detail: Detail) -> Point:
+    point = objective.evaluate(start, detail)
+    if math.isinf(point.value):
+        objective.source.check_finite()
+        raise not_training_data("the model's loss on this data is not finite")
+    return point
+
+
+def _penalised(objective: Objective, start: np.ndarray, slack: float) -> Estimate:
+    before = _entry(objective, start, Detail.GRADIENT).value
+    point = exact.solve(objective, start, 1e-14, 100).point
+    _check_gain(objective, before, before - point.value, slack)
+    nothing, separated = np.zeros((2, *objective.shape), bool)
+    if (columns := separating_columns(objective, point)) is not None:
+        separated[1 + columns] = True
+    return Estimate(objective, point.coefficients, point.sums.loss, None, nothing, separated, nothing)
+
+
+def _firth(objective: Objective, start: np.ndarray, slack: float) -> Estimate:
+    jeffreys = firth.Jeffreys(objective)
+    before = _entry(jeffreys, start, Detail.HESSIAN)
+    after = firth.minimise(jeffreys, before, 1e-8, 100).point
+    _check_gain(objective, before.value, before.value - after.value, slack)
+    loss = objective.evaluate(after.coefficients).value
+    information = Information(hessian_of(after.sums), free_coefficients(objective))
+    collinear, nothing = information.undetermined(objective.centre), np.zeros(objective.shape, bool)
+    return Estimate(objective, after.coefficients, loss, information, collinear, nothing, nothing)
+
+
+def _unpenalised(objective: Objective, start: np.ndarray, slack: float) -> Estimate:
+    point, free = _entry(objective, start, Detail.HESSIAN), free_coefficients(objective)
+    before, centre = point.value, objective.centre
+    step = Information(hessian_of(point.sums), free).solve(point.gradient)
+    _check_gain(objective, before, float(np.vdot(step, point.gradient)) / 2, slack)
+    separation, limit = find_separation(objective, point, MAX_COEFFICIENTS), objective
+    if separation is not None:
+        limit = objective.on(separation.limit(objective.source))
+        point = limit.evaluate(start, Detail.HESSIAN)
+    coefficients, loss, information = _maximise(limit, point, free)
+    _check_gain(objective, before, before - loss, slack)
+    undetermined = information.undetermined(centre) & free
+    collinear, escape = undetermined, np.zeros(objective.shape)
+    if separation is not None:
+        escape = np.sign(objective.uncentred(separation.direction)) * undetermined
+        collinear = Information(design_gram(objective), free).undetermined(centre) & (escape == 0)
+    separated = undetermined & ~collinear
+    return Estimate(limit, coefficients, loss, information, collinear & free, separated, escape)
+
+
+def _maximise(
+    objective: Objective, point: Point, free: np.ndarray
+) -> tuple[np.ndarray, float, Information]:
+    """Newton's method, until a step is too small to change the Hessian."""
+    enough = min(1e-14, 1e-8 / objective.source.n_rows)
+    for _ in range(50):
+        information = Information(hessian_of(point.sums), free)
+        step = -information.solve(point.gradient)
+        decrement = -float(np.vdot(step, point.gradient))
+        if decrement <= enough:
+            return moved(objective, point, step), point.value - decrement / 2, information
+        trial = line_search(objective, point, step, Detail.HESSIAN)[0]
+        if trial is None:
+            break
+        point = trial
+    return point.coefficients, point.value, information
+
+
+def _rank(objective: Objective, estimate: Estimate) -> int:
+    """The number of parameters: infinite ones count, and redundant ones do not."""
+    assert estimate.information is not None
+    if not estimate.separated.any():
+        return estimate.information.rank
+    return Information(design_gram(objective), free_coefficients(objective)).rank
+
+
+def _null_loss(objective: Objective, has_offset: bool) -> float:
+    """Of the model without columns. It keeps the intercept and the offsets."""
+    if not has_offset:
+        return objective.null_value()
+    narrow = objective.select(np.arange(2))
+    free = free_coefficients(narrow)
+    free[1:] = False
+    narrow = narrow.with_penalty(Penalty(*np.zeros((2, 2, 1))))
+    return _maximise(narrow, narrow.evaluate(narrow.null_model(), Detail.HESSIAN), free)[1]
+
+
+def _covariance(
+    estimate: Estimate,
+    cov_type: str,
+    codes: np.ndarray | None,
+    total: float,
+    n_obs: float,
+    terms: np.ndarray,
+) -> np.ndarray:
+    """Of the uncentred `terms`, class by class. `total` is the rows' weight."""
+    objective, information = estimate.objective, estimate.information
+    assert information is not None
+    rank, n_classes = information.rank, max(objective.shape[1] - 1, 1)
+    root = information.root().reshape(*objective.shape, rank)[:, -n_classes:].swapaxes(0, 1)
+    root = root / math.sqrt(total)
+    public = root.copy()
+    public[:, 0] -= objective.centre @ root[:, 1:]
+    public = public[:, terms].reshape(n_classes * len(terms), rank)
+    if cov_type == "nonrobust":
+        return public @ public.T
+    correction = 1.0
+    if cov_type != "HC0":
+        if n_obs <= rank:
+            raise ValueError(
+                f"cov_type={cov_type!r} needs more observations than the {rank} coefficients, but "
+                f"there are {n_obs:g}. Weights count as frequencies."
+            )
+        correction = n_obs / (n_obs - rank)
+    if codes is None:
+        meat = robust_meat(objective, estimate.coefficients)
+    else:
+
+        def count(block: Block) -> int:
+            return np.count_nonzero(np.bincount(codes, rows.sample_weights(block)))
+
+        n_clusters = objective.source.reduce(count, operator.add)
+        if n_clusters < 2:
+            raise ValueError("Clustered errors need at least 2 clusters.")
+        correction *= (n_obs - 1) / n_obs * n_clusters / (n_clusters - 1)
+        meat = clustered_meat(objective, estimate.coefficients, codes)
+    root = root.reshape(len(meat), rank)
+    covariance = correction * public @ (root.T @ meat @ root) @ public.T
+    return (covariance + covariance.T) / 2

@@ -1,0 +1,288 @@
+"""`summary` against R's figures, closed forms and statsmodels."""
+
+import copy
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from fastlogreg import LogisticRegression
+from fastlogreg.inference import rows
+from fastlogreg.inference.separation import SeparationWarning
+from tests.reference import Reference, make_data
+
+LAYOUTS = [np.asarray, np.asfortranarray, sparse.csr_array]
+
+
+def summarise(X, y, sample_weight=None, offset=None, model=None, **options):
+    model = model or LogisticRegression(C=np.inf)
+    model.fit(X, y, sample_weight, offset=offset)
+    return model.summary(X, y, sample_weight, offset=offset, **options)
+
+
+def peer(X, y, **options):
+    kind = sm.Logit if len(set(y)) == 2 else sm.MNLogit
+    return kind(y, sm.add_constant(np.asarray(X, float))).fit(disp=0, tol=1e-12, **options)
+
+
+def assert_matches(summary, result, factor=1.0):
+    assert_allclose(summary.coef, result.params.T, 1e-6, 1e-9)
+    assert_allclose(summary.std_err, result.bse.T * factor, 1e-6)
+    assert_allclose(summary.log_likelihood, result.llf, 1e-9)
+
+
+def assert_same(first, second):
+    for name in "coef", "covariance", "log_likelihood", "aic", "bic", "pseudo_r2", "n_obs":
+        assert_allclose(getattr(first, name), getattr(second, name), 1e-6, 1e-10, err_msg=name)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(rows, "CHUNK", 1)
+
+
+def test_two_by_two_table():
+    summary = summarise([[0], [0], [1], [1]], [1, 0, 1, 0], [2, 8, 7, 3])
+    assert summary.names.tolist() == ["intercept", "x0"]
+    assert_allclose([summary.coef[1], summary.std_err[1]], [2.233592, 1.049376], atol=1e-6)
+    assert_allclose(summary.odds_ratio, [2 / 8, 7 * 8 / (3 * 2)])
+    assert summary.n_obs == pytest.approx(20)
+
+
+@pytest.mark.parametrize("name", ["saheart", "spector"])
+def test_figures_from_r(data_folder, name):
+    expected = json.loads((data_folder / "reference.json").read_text())["glm"][name]
+    if name == "spector":
+        data = sm.datasets.spector.load_pandas().data.rename(columns={"GRADE": "target"})
+    else:
+        data = pd.read_parquet(data_folder / expected["file"])
+    summary = summarise(data[expected["formula"][9:].split(" + ")], data["target"])
+    terms = [name.replace("[", "").rstrip("]") for name in summary.names]
+    assert terms[1:] == expected["terms"][1:]
+    assert_allclose(summary.coef, expected["coef"], 1e-7)
+    assert_allclose(summary.std_err, expected["se"], 1e-6)
+    assert_allclose(summary.pseudo_r2, 1 - expected["loglik"] / expected["null_loglik"], 1e-9)
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS, np.float32])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_every_figure(layout, n_classes):
+    X, y = make_data(800, 4, n_classes, raw=True)
+    X = X.astype(np.float32).astype(np.float64)
+    summary, result = summarise(layout(X), y, alpha=0.1), peer(X, y)
+    assert_matches(summary, result)
+    assert_allclose(summary.z, result.tvalues.T, 1e-6)
+    assert_allclose(summary.p_value, result.pvalues.T, 1e-4)
+    assert_allclose(summary.conf_int, result.conf_int(0.1), 1e-5)
+    assert_allclose(summary.covariance, result.cov_params(), 1e-5)
+    assert_allclose([summary.aic, summary.bic], [result.aic, result.bic])
+    assert_allclose(summary.pseudo_r2, result.prsquared, 1e-6)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_robust_and_clustered_errors(layout, n_classes, small_pieces):
+    X, y = make_data(1500, 3, n_classes)
+    groups = np.random.default_rng(0).permutation(np.arange(1500).clip(600) // 7)
+    robust = peer(X, y, cov_type="HC0")
+    assert_matches(summarise(layout(X), y, cov_type="HC0"), robust)
+    factor = np.sqrt(1500 / (1500 - robust.params.size))
+    assert_matches(summarise(layout(X), y, cov_type="HC1"), robust, factor)
+    clustered = peer(X, y, cov_type="cluster", cov_kwds={"groups": groups})
+    summary = summarise(layout(X), y, cov_type="cluster", clusters=groups.astype(str))
+    assert_matches(summary, clustered)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1", "cluster"])
+@pytest.mark.parametrize("firth", [False, True])
+def test_weights_are_frequencies(cov_type, firth):
+    X, y = make_data(200, 3, 2 if firth else 3)
+    weights = np.random.default_rng(0).integers(0, 4, 200)
+    repeated, groups = np.repeat(np.arange(200), weights), np.arange(200) // 2
+
+    def run(rows, weights):
+        model = LogisticRegression(C=np.inf, firth=firth)
+        clusters = groups[rows] if cov_type == "cluster" else None
+        return summarise(X[rows], y[rows], weights, None, model, cov_type=cov_type, clusters=clusters)
+
+    assert_same(run(slice(None), weights), run(repeated, None))
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
+def test_offsets(cov_type):
+    X, y = make_data(500, 4)
+    X, offset = X[:, 1:], X[:, 0]
+    result = sm.GLM(y, sm.add_constant(X), sm.families.Binomial(), offset=offset)
+    null = sm.GLM(y, np.ones(500), sm.families.Binomial(), offset=offset).fit()
+    summary = summarise(X, y, offset=offset, cov_type=cov_type)
+    assert_matches(summary, result.fit(cov_type=cov_type, tol=1e-14))
+    assert_allclose(summary.null_log_likelihood, null.llf)
+
+
+def test_without_an_intercept():
+    X, y = make_data(300, 3)
+    summary = summarise(X, y, model=LogisticRegression(C=np.inf, fit_intercept=False))
+    assert summary.names.tolist() == ["x0", "x1", "x2"]
+    assert_matches(summary, sm.Logit(y, X).fit(disp=0))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("cov_type", ["nonrobust", "cluster"])
+def test_categories(n_classes, cov_type):
+    X, y = make_data(900, 3, n_classes)
+    many, few = pd.qcut(X[:, 0], 4, list("abcd")), np.where(X[:, 2] > 0, "yes", "no")
+    frame = pd.DataFrame({"many": many, "x": X[:, 1], "few": few})
+    groups = np.arange(900) % 40 if cov_type == "cluster" else None
+    summary = summarise(frame, y, cov_type=cov_type, clusters=groups)
+    assert summary.names.tolist() == ["intercept", "many[b]", "many[c]", "many[d]", "x", "few[yes]"]
+    dummies = np.column_stack([many == "b", many == "c", many == "d", X[:, 1], few == "yes"])
+    options = {} if groups is None else {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+    assert_matches(summary, peer(dummies, y, **options))
+
+
+def test_batches():
+    X, y = make_data(900, 3, 3)
+    order = np.argsort(y)
+    batches = [(X[rows], y[rows]) for rows in np.array_split(order, 5)]
+    model = LogisticRegression(C=np.inf).fit_batches(batches)
+    assert_matches(model.summary(batches, cov_type="HC0"), peer(X, y, cov_type="HC0"))
+    with pytest.raises(ValueError, match="in memory"):
+        model.summary(batches, cov_type="cluster", clusters=order)
+
+
+def test_polishes_a_loose_fit_and_leaves_it_alone():
+    X, y = make_data(30_000, 4)
+    model = LogisticRegression(C=np.inf, tol=1e-2).fit(X, y)
+    before = pickle.dumps(model)
+    assert_matches(model.summary(X, y), peer(X, y))
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_penalised_model_gets_no_errors(l1_ratio):
+    X, y = make_data(300, 4)
+    model = LogisticRegression(C=0.1, l1_ratio=l1_ratio)
+    summary = summarise(X, y, model=model)
+    reference = Reference(X, y, C=0.1, l1_ratio=l1_ratio)
+    assert_allclose(summary.coef[1:], reference.optimum(reference.flatten(model))[:-1], atol=1e-6)
+    for name in "std_err", "z", "p_value", "conf_int", "covariance", "aic", "bic":
+        assert np.isnan(getattr(summary, name)).all()
+    assert "C=np.inf" in str(summary) and "std err" not in str(summary)
+
+
+def test_class_weights_need_robust_errors():
+    X, y = make_data(300, 3)
+    model = LogisticRegression(C=np.inf, class_weight={0: 1, 1: 5})
+    assert np.isnan(summarise(X, y, model=model).p_value).all()
+    result = sm.GLM(y, sm.add_constant(X), sm.families.Binomial(), var_weights=1 + 4 * y)
+    summary = model.summary(X, y, cov_type="HC0")
+    assert_allclose(summary.std_err, result.fit(cov_type="HC0", tol=1e-14).bse, 1e-6)
+    assert summary.n_obs == 300
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_collinear_columns(n_classes):
+    X, y = make_data(400, 3, n_classes)
+    summary, result = summarise(np.column_stack([X, X[:, 1]]), y), peer(X, y)
+    assert summary.collinear == ["x1", "x3"] and "Collinear: x1, x3" in str(summary)
+    assert np.isnan(summary.p_value[..., [2, 4]]).all()
+    assert_allclose(summary.coef[..., 2], summary.coef[..., 4], 1e-3)
+    assert_allclose(summary.std_err[..., [0, 1, 3]], result.bse.T[..., [0, 1, 3]], 1e-6)
+    assert_allclose(summary.aic, result.aic)
+    assert summarise(np.column_stack([X, np.full(400, 7)]), y).collinear == ["intercept", "x3"]
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
+@pytest.mark.parametrize("marked", [0, 1])
+def test_separated_columns(cov_type, marked):
+    X, y = make_data(400, 2)
+    pure = (y == 1) & (np.arange(400) < 30)
+    with pytest.warns(SeparationWarning):
+        summary = summarise(np.column_stack([X, pure == marked]), y, cov_type=cov_type)
+    result = peer(X[~pure], y[~pure], cov_type=cov_type)
+    assert summary.separated == (["x2"] if marked else ["intercept", "x2"])
+    assert summary.coef[3] == (np.inf if marked else -np.inf) and np.isnan(summary.p_value[3])
+    assert_allclose(summary.std_err[1:3], result.bse[1:], 1e-6)
+    assert_allclose([summary.log_likelihood, summary.aic], [result.llf, result.aic + 2])
+
+
+def test_complete_separation():
+    X, _ = make_data(100, 2)
+    with pytest.warns(SeparationWarning):
+        summary = summarise(X, X[:, 0] > 0, cov_type="HC0")
+    assert np.isnan(summary.p_value).all() and summary.pseudo_r2 == 1
+
+
+def test_endometrial_limit(data_folder):
+    figures = json.loads((data_folder / "reference.json").read_text())["separation"]
+    expected = figures["endometrial"]["glm_limit"]
+    data = pd.read_parquet(data_folder / "endometrial.parquet")
+    with pytest.warns(SeparationWarning):
+        summary = summarise(data[["NV", "PI", "EH"]], data["target"])
+    assert summary.separated == ["NV"]
+    assert_allclose(summary.coef[[0, 2, 3]], expected["coef"], 1e-7)
+    assert_allclose(summary.std_err[[0, 2, 3]], expected["se"], 1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"C": np.inf}, {"firth": True}])
+def test_other_data_is_refused(options):
+    X, y = make_data(600, 3)
+    model = LogisticRegression(**options).fit(X[:300], y[:300])
+    same = X[:300], y[:300]
+    for data in (X[300:], y[300:]), (X[:300], 1 - y[:300]), (X[:300], y[:300] + 1), (*same, 1 + y[:300]):
+        with pytest.raises(ValueError, match="data that the model was fitted on"):
+            model.summary(*data)
+    with pytest.raises(ValueError, match="no offset"):
+        model.summary(*same, offset=np.zeros(300))
+    with pytest.raises(ValueError, match="2 features"):
+        model.summary(X[:300, :2], y[:300])
+    X[5, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 5"):
+        model.summary(*same)
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"cov_type": "HC3"}, "cov_type must"),
+        ({"cov_type": "cluster"}, "together"),
+        ({"clusters": np.arange(50)}, "together"),
+        ({"cov_type": "cluster", "clusters": [1, 2]}, "shape"),
+        ({"cov_type": "cluster", "clusters": np.ones(50)}, "2 clusters"),
+        ({"cov_type": "cluster", "clusters": [np.nan, 1] * 25}, "missing"),
+        ({"cov_type": "cluster", "clusters": [None, "a"] * 25}, "missing"),
+        ({"cov_type": "HC1", "sample_weight": 0.01}, "frequencies"),
+        ({"alpha": 95}, "alpha"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        summarise(*make_data(50, 2), **options)
+
+
+def test_refuses_before_reading():
+    model = LogisticRegression()
+    with pytest.raises(NotFittedError):
+        model.summary(None, None)
+    model.coef_ = np.zeros((1, 6000))
+    with pytest.raises(ValueError, match="limited to 5,000"):
+        model.summary(None, None)
+
+
+def test_presentation():
+    X, y = make_data(300, 2, 3)
+    labels = np.array(["<a>", "b", "c"])[y]
+    summary = copy.deepcopy(summarise(pd.DataFrame(X, columns=["<b>x</b>", "z"]), labels))
+    table = [line for line in str(summary).splitlines()[3:] if line]
+    assert len(table) == 10 and len(set(map(len, table))) == 1
+    page = summary._repr_html_()
+    assert "&lt;b&gt;x" in page and "<b>" not in page and "<a>" not in page
+    frame = summary.to_frame()
+    assert frame.loc[("c", "z"), "std_err"] == summary.std_err[1, 2]
+    assert_array_equal(frame[["lower", "upper"]], summary.conf_int.reshape(-1, 2))
