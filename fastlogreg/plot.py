@@ -25,7 +25,7 @@ def _axes(ax: Any, height: float = 4.2, width: float = 6.4) -> Any:
 
 
 def _label(name: Any) -> str:
-    """Long names lose their middle, since both a column's start and a level's end tell them apart."""
+    """Long names lose their middle, since a column's start and a level's end tell them apart."""
     text = str(name)
     if len(text) > MAX_LABEL:
         text = f"{text[: MAX_LABEL // 2]}\N{HORIZONTAL ELLIPSIS}{text[1 - MAX_LABEL // 2 :]}"

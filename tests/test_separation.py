@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastlogreg import LogisticRegression
 from fastlogreg.inference.separation import SeparationWarning
-
 from tests.reference import make_data
 
 

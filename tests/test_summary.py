@@ -109,7 +109,9 @@ def test_weights_are_frequencies(cov_type, firth):
     def run(rows, weights):
         model = LogisticRegression(C=np.inf, firth=firth)
         clusters = groups[rows] if cov_type == "cluster" else None
-        return summarise(X[rows], y[rows], weights, None, model, cov_type=cov_type, clusters=clusters)
+        return summarise(
+            X[rows], y[rows], weights, None, model, cov_type=cov_type, clusters=clusters
+        )
 
     assert_same(run(slice(None), weights), run(repeated, None))
 
@@ -235,7 +237,12 @@ def test_other_data_is_refused(options):
     X, y = make_data(600, 3)
     model = LogisticRegression(**options).fit(X[:300], y[:300])
     same = X[:300], y[:300]
-    for data in (X[300:], y[300:]), (X[:300], 1 - y[:300]), (X[:300], y[:300] + 1), (*same, 1 + y[:300]):
+    for data in (
+        (X[300:], y[300:]),
+        (X[:300], 1 - y[:300]),
+        (X[:300], y[:300] + 1),
+        (*same, 1 + y[:300]),
+    ):
         with pytest.raises(ValueError, match="data that the model was fitted on"):
             model.summary(*data)
     with pytest.raises(ValueError, match="no offset"):

@@ -19,7 +19,7 @@ from .separation import find_separation
 
 
 class Jeffreys(Objective):
-    """An unpenalised objective with Jeffreys' prior, which is counted from zero at the null model."""
+    """An unpenalised objective with Jeffreys' prior, counted from zero at the null model."""
 
     def __init__(self, plain: Objective) -> None:
         plain.use_float64()

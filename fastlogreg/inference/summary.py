@@ -71,7 +71,7 @@ def summarise(
     use_firth: bool,
     reweighted: bool,
 ) -> Summary:
-    """`start` is the model's centred coefficients, which must be within a relative gap of `slack`."""
+    """`start` is the model's centred coefficients, due within a relative gap of `slack`."""
     source, codes = problem.source, None
     if not source.class_totals.all():
         absent = problem.classes[source.class_totals == 0].tolist()[0]
@@ -122,7 +122,11 @@ def summarise(
         covariance=covariance,
         cov_type=options.cov_type,
         alpha=float(options.alpha),
-        method="Firth" if use_firth else "maximum likelihood" if estimate.information else "penalised",
+        method="Firth"
+        if use_firth
+        else "maximum likelihood"
+        if estimate.information
+        else "penalised",
         has_intercept=objective.fit_intercept,
         n_obs=n_obs,
         log_likelihood=log_likelihood,
@@ -184,7 +188,9 @@ def _penalised(objective: Objective, start: np.ndarray, slack: float) -> Estimat
     nothing, separated = np.zeros((2, *objective.shape), bool)
     if (columns := separating_columns(objective, point)) is not None:
         separated[1 + columns] = True
-    return Estimate(objective, point.coefficients, point.sums.loss, None, nothing, separated, nothing)
+    return Estimate(
+        objective, point.coefficients, point.sums.loss, None, nothing, separated, nothing
+    )
 
 
 def _firth(objective: Objective, start: np.ndarray, slack: float) -> Estimate:
