@@ -12,10 +12,12 @@ from ..objective import Objective, Point
 from ..solvers import exact
 from ..solvers.line_search import line_search
 from ..solvers.models import Hessian
-from ..solvers.newton import FINE, Report, Solution, Status
+from ..solvers.newton import Report, Solution, Status
 from . import rows
 from .information import Information, check_size, free_coefficients, hessian_of
 from .separation import find_separation
+
+DAMPING = 1e-10  # of the Hessian, so that collinear columns share their weight evenly
 
 
 class Jeffreys(Objective):
@@ -95,7 +97,7 @@ def minimise(
     goal, model = max(1e-8 * gap, 1e-24) * jeffreys.null_value(), None
     for n_iter in range(max_iter + 1):
         if model is None or not np.allclose(point.sums.diagonal, model.diagonal, 0.3, 0):
-            model = Hessian(jeffreys.source, point.sums, FINE)
+            model = Hessian(jeffreys.source, point.sums, DAMPING)
             model.bind(jeffreys)
         remaining = model.remaining(point)
         if remaining <= goal:
