@@ -186,7 +186,9 @@ class Block(Source):
 
 
 def _add_parts(parts: np.ndarray) -> np.ndarray:
-    return parts[0] if len(parts) == 1 else parts.sum(axis=0)
+    if len(parts) == 2:  # few parts are large ones, which should not be copied
+        parts[0] += parts[1]
+    return parts[0] if len(parts) <= 2 else parts.sum(axis=0)
 
 
 def _run_scan(job: Sum | Predict, cost: float, n_threads: int | None) -> None:

@@ -63,6 +63,7 @@ class Source(ABC):
     precision: np.dtype  # the cheapest arithmetic that holds X
     pass_cost: float  # of a gradient pass, in processor cycles
     gram_cost: float  # that one Gram matrix over all rows adds to it
+    n_threads: int | None = 1  # that work in this process may use
     at_hand: "Source | None" = None  # a sample in memory, if the rows are not
 
     @abstractmethod

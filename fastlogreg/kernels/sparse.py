@@ -10,7 +10,7 @@ import numpy as np
 
 from . import tiles
 from .compilation import inlined
-from .memory import add_to, at, load, store
+from .memory import add_to, address_of, at, load, prefetch, store
 from .simd import lanes, splat
 from .tiles import Tile
 
@@ -32,10 +32,14 @@ def _term(X: Sparse, entry: int, packed: Any) -> float:
     return at(X.data, entry) * at(packed, (at(X.indices, entry), 0))
 
 
+@inlined
+def _fetch_ahead(X: Sparse, entry: int, packed: Any, k: int) -> None:
+    """With many scores the coefficients outgrow the cache, and rare columns would stall."""
+    prefetch(address_of(packed, (at(X.indices, min(entry + 24, len(X.indices) - 1)), k)))
+
+
 @tiles.stage.register(Sparse)
-def stage_sparse(
-    X: Sparse, row: int, count: int, ahead: int, tile: Tile, place: int
-) -> None:
+def stage_sparse(X: Sparse, row: int, count: int, ahead: int, tile: Tile, place: int) -> None:
     for i in range(count):
         store(tile.indices, (0, place + i), at(X.indptr, row + i))
         store(tile.indices, (1, place + i), at(X.indptr, row + i + 1))
@@ -59,6 +63,7 @@ def add_sparse_margins(
         for k in range(0, n_scores, lanes(packed)):
             margins = splat(0, packed)
             for entry in range(start, stop):
+                _fetch_ahead(X, entry, packed, k)
                 margins += at(X.data, entry) * load(packed, (at(X.indices, entry), k))
             store(tile.scores, (0, k), margins)
         for k in range(n_scores):
@@ -87,6 +92,7 @@ def add_sparse_columns(
         for entry in range(start, stop):
             column, value = at(X.indices, entry), _value(X, entry, squared)
             for k in range(0, n_scores, lanes(packed)):
+                _fetch_ahead(X, entry, packed, k)
                 add_to(packed, (column, k), value * load(tile.scores, (0, k)))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..kernels.descent import Descend
+from ..kernels.coefficients import Descend
 from ..kernels.parallel import run
 from ..penalty import Penalty
 from .linear import Factor, Operator
@@ -73,7 +73,7 @@ def explicit_step(
         _, held = _move_on_face(point, gradient, penalty, solve, multiply, entering=False)
         if held and not np.any((point == 0) & (np.abs(gradient) > penalty.l1 * (1 + 1e-9))):
             break
-    return point - start
+    return penalty.balance(point - start)
 
 
 def implicit_step(
@@ -87,4 +87,4 @@ def implicit_step(
         total += gain
         if (held or count % 2) and gain <= 0.02 * total:
             break
-    return point - start
+    return penalty.balance(point - start)

@@ -15,17 +15,19 @@ def rounding(objective: Objective) -> float:
 
 
 def moved(objective: Objective, point: Point, step: np.ndarray) -> np.ndarray:
-    coefficients = objective.penalty.balance(point.coefficients + step)
+    coefficients = point.coefficients + step
     if not objective.fit_intercept:
         coefficients[0] = 0
     return coefficients
 
 
-def slope(objective: Objective, point: Point, step: np.ndarray) -> float:
-    """Of the objective along `step`, on arriving at `point`."""
+def slope(objective: Objective, point: Point, step: np.ndarray, leaving: bool = False) -> float:
+    """Of the objective along `step`, on arriving at `point` or on leaving it. L1 makes them differ."""
     result = float(np.vdot(point.gradient, step))
     if objective.penalty.has_l1:
-        signs = np.sign(np.where(point.coefficients == 0, -step, point.coefficients))
+        signs = np.sign(
+            np.where(point.coefficients == 0, step if leaving else -step, point.coefficients)
+        )
         result += float(np.vdot(objective.penalty.l1 * signs, step))
     return result
 
@@ -34,7 +36,7 @@ def line_search(
     objective: Objective, point: Point, step: np.ndarray, detail: Detail
 ) -> tuple[Point | None, float]:
     """The first acceptable point and its share of the step; None if rounding hides any progress."""
-    first_slope = -slope(objective, point, -step)
+    first_slope = slope(objective, point, step, leaving=True)
     noise = rounding(objective) * point.value
     length = 1.0
     for _ in range(40 if first_slope < 0 else 0):

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data.matrices import FLOAT32
 from ..data.source import Detail, Source, Sums
+from ..kernels.coefficients import scale_centred
 from ..objective import Objective, Point
 from . import lasso
 from .linear import Factor, Operator, add_multiple, assemble, conjugate_gradients
@@ -32,7 +33,7 @@ class Model(ABC):
         self.n_steps = 0
         # Each step, the change in gradient that it made, and their product; within about 100 MB.
         self._pairs: deque[tuple[np.ndarray, np.ndarray, float]]
-        self._pairs = deque(maxlen=int(np.clip(6e6 // self.diagonal.size, 3, 25)))
+        self._pairs = deque(maxlen=int(np.clip(6e6 // self.diagonal.size, 4, 25)))
 
     def bind(self, objective: Objective) -> None:
         """Prepare for an objective."""
@@ -77,6 +78,9 @@ class Model(ABC):
             if (curvature := float(np.vdot(moved, change))) > 0:
                 self._pairs.append((moved, change, curvature))
 
+    def _weigh(self, gradient: np.ndarray) -> float:
+        return float(np.vdot(gradient, self.solve(gradient)))
+
     def forget(self) -> None:
         self._pairs.clear()
 
@@ -89,7 +93,7 @@ class Model(ABC):
         step = self.solve(step)
         if rescale and self._pairs:
             _, change, curvature = self._pairs[-1]
-            step *= curvature / np.vdot(change, self.solve(change))
+            step *= curvature / self._weigh(change)
         for (moved, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
             add_multiple(step, share - np.vdot(change, step) / curvature, moved)
         return step
@@ -201,53 +205,54 @@ class Diagonal(Model):
 
     def _prepare(self, objective: Objective) -> None:
         assert self.sums.means is not None
-        spread, self._means = self.diagonal, None
+        spread, self._means = self.diagonal, np.zeros(self.diagonal.shape)
         if objective.free_intercept:
             self._means = self.sums.means / np.maximum(self.diagonal[0], 1e-300)
             self._means[0] = 0
             noise = 1e-6 if objective.precision == FLOAT32 else 1e-14
             spread = np.maximum(spread - self._means * self.sums.means, noise * spread)
         self._inverse = _reciprocal(spread + self.penalty.l2)
+        self._balanced = (self.penalty.l1[:, 0] == 0) & (objective.shape[1] > 1)
         flattest = FLATTEST * spread
         self._certain = bool(np.all(self.penalty.l2[1:] >= 10 * flattest[1:]))
         # The most that a unit of gradient, squared, can be worth.
         self._gains = _reciprocal(2 * (flattest + self.penalty.l2))
         self._gains[0] = SAFETY * self._inverse[0]
 
-    def _centred(self, gradient: np.ndarray) -> np.ndarray:
-        return gradient if self._means is None else gradient - self._means * gradient[0]
-
-    def _solve_diagonal(self, gradient: np.ndarray, inverse: np.ndarray) -> np.ndarray:
-        step = self._centred(gradient) * inverse
-        if self._means is not None:
-            step[0] -= np.einsum("jk,jk->k", self._means, step)
-        return self.penalty.balance(step)
+    def _scale(self, gradient: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, float]:
+        """The centred gradient times `factors`, as a step, and its product with the gradient."""
+        return scale_centred(gradient, self._means, factors, self._balanced, self.source.n_threads)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        return self._solve_diagonal(gradient, self._inverse)
+        return self._scale(gradient, self._inverse)[0]
 
     def _bound(self, gradient: np.ndarray) -> float:
-        centred = self._centred(gradient)
-        return float(np.vdot(centred * self._gains, centred))
+        return self._scale(gradient, self._gains)[1]
 
     def remaining(self, point: Point) -> float:
         return self._bound(self.penalty.violation(point.coefficients, point.gradient))
 
     def gain(self, point: Point) -> float:
         pull = self.penalty.violation(point.coefficients, point.gradient)
-        return float(np.vdot(pull, self.solve(pull))) / 2
+        return self._weigh(pull) / 2
 
     def certain(self) -> bool:
         return self._certain
 
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
-        gradient = self.penalty.balance(point.gradient)
+        gradient = point.gradient
         multiply = functools.partial(objective.hessian_product, point.coefficients)
         if self.penalty.has_l1:
 
             def solve(face: np.ndarray, pull: np.ndarray) -> np.ndarray:
-                precondition = functools.partial(self._solve_diagonal, inverse=self._inverse * face)
-                return self._newton(lambda v: multiply(v) * face, precondition, pull, point, goal)
+                inverse = self._inverse * face
+                return self._newton(
+                    lambda v: multiply(v) * face,
+                    lambda v: self._scale(v, inverse)[0],
+                    pull,
+                    point,
+                    goal,
+                )
 
             return lasso.implicit_step(solve, multiply, point.coefficients, gradient, self.penalty)
         if self.newton:

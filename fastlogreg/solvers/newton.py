@@ -169,7 +169,7 @@ class Newton:
             if not was_exact:
                 curvature.improve(objective, point)
                 return point, False, None
-            leap = 1000 * faded * model.step(objective, point, goal)
+            leap = objective.penalty.balance(1000 * faded * model.step(objective, point, goal))
             if _pull_outlasts(objective, point, leap):
                 return point, False, leap
         if model.overlooked(point) > goal and (sharper := curvature.sharpen(objective, point)):

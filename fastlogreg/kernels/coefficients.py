@@ -1,0 +1,87 @@
+"""Loops over coefficients that NumPy cannot express, or only in many passes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .memory import add_to, at, load_up_to, release, scratch, store
+from .parallel import Team, count_parts, next_part, run, work
+from .simd import lanes, splat, total
+
+
+class Descend(NamedTuple):
+    """Coordinate descent on a quadratic with an L1 term."""
+
+    hessian: np.ndarray
+    l1: np.ndarray
+    point: np.ndarray  # updated in place
+    gradient: np.ndarray  # of the quadratic at `point`; updated in place
+    n_sweeps: int
+
+
+@work.register(Descend)
+def sweep(job: Descend, queue: Any, team: Team) -> None:
+    for _ in range(job.n_sweeps):
+        for j in range(len(job.point)):
+            curvature, old = at(job.hessian, (j, j)), at(job.point, j)
+            pull, l1 = curvature * old - at(job.gradient, j), at(job.l1, j)
+            new = (pull - min(max(pull, -l1), l1)) / curvature
+            if new != old:
+                store(job.point, j, new)
+                for k in range(len(job.point)):
+                    add_to(job.gradient, k, (new - old) * at(job.hessian, (j, k)))
+
+
+class Scale(NamedTuple):
+    gradient: np.ndarray  # (1 + columns, scores), as are the next three
+    means: np.ndarray
+    factors: np.ndarray
+    out: np.ndarray
+    balanced: np.ndarray  # for each row: whether it must sum to zero in `out`
+    shifts: np.ndarray  # (parts, scores and padding): what centring adds to the intercepts
+    products: np.ndarray  # for each part
+
+
+@work.register(Scale)
+def scale_parts(job: Scale, queue: Any, team: Team) -> None:
+    (n_rows, n_scores), n_parts, out = job.gradient.shape, len(job.shifts), job.out
+    row = scratch(out, 1, job.shifts.shape[1])
+    part = next_part(queue)
+    while part < n_parts:
+        product = splat(0, out)
+        for j in range(n_rows * part // n_parts, n_rows * (part + 1) // n_parts):
+            row_sum = splat(0, out)
+            for k in range(0, n_scores, lanes(out)):
+                mean = load_up_to(job.means, (j, k), n_scores - k, out)
+                centred = load_up_to(job.gradient, (j, k), n_scores - k, out)
+                centred -= mean * load_up_to(job.gradient, (0, k), n_scores - k, out)
+                scaled = centred * load_up_to(job.factors, (j, k), n_scores - k, out)
+                product, row_sum = product + centred * scaled, row_sum + scaled
+                add_to(job.shifts, (part, k), mean * scaled)
+                store(row, (0, k), scaled)
+            level = total(row_sum) / n_scores if job.balanced[j] else 0.0
+            for k in range(n_scores):
+                store(out, (j, k), at(row, (0, k)) - level)
+        store(job.products, part, total(product))
+        part = next_part(queue)
+    release((row,))
+
+
+def scale_centred(
+    gradient: np.ndarray,
+    means: np.ndarray,
+    factors: np.ndarray,
+    balanced: np.ndarray,
+    n_threads: int | None,
+) -> tuple[np.ndarray, float]:
+    """Solve with a matrix that is diagonal, with inverse `factors`, for columns less their `means`.
+
+    Returns the solution, with its `balanced` rows summing to zero, and its product with `gradient`.
+    """
+    n_scores, n_parts = gradient.shape[1], count_parts(2 * gradient.size + 8 * len(gradient), 16)
+    shifts, products = np.zeros((n_parts, n_scores + 64)), np.zeros(n_parts)
+    job = Scale(gradient, means, factors, np.empty(gradient.shape), balanced, shifts, products)
+    run(job, n_parts, n_threads)
+    shift = shifts.sum(axis=0)[:n_scores]
+    job.out[0] -= shift - balanced[0] * shift.mean()
+    return job.out, float(products.sum())
