@@ -1,5 +1,6 @@
 """Fast, exact logistic regression: a drop-in for scikit-learn's, built on Numba."""
 
+from . import plot
 from .data.parquet import parquet_batches
 from .estimator import LogisticRegression
 from .functions import (
@@ -12,9 +13,13 @@ from .functions import (
     sigmoid,
     softmax,
 )
+from .inference.separation import SeparationWarning
+from .inference.table import Summary
 
 __all__ = [
     "LogisticRegression",
+    "SeparationWarning",
+    "Summary",
     "binary_cross_entropy",
     "categorical_cross_entropy",
     "log_sigmoid",
@@ -22,6 +27,7 @@ __all__ = [
     "logit",
     "loss_and_gradient",
     "parquet_batches",
+    "plot",
     "sigmoid",
     "softmax",
 ]

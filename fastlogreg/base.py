@@ -14,6 +14,9 @@ from .data.labels import encode_labels
 from .data.matrices import FLOAT32, FLOAT64
 from .data.problem import Problem, from_public, in_memory
 from .data.weights import checked_offsets
+from .explain import summary_of
+from .inference.summary import Options
+from .inference.table import Summary
 from .kernels import passes
 from .parameters import check_parameters, gap_for, thread_limit
 from .training import Settings
@@ -149,6 +152,31 @@ class LinearModel:
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Logarithms of `predict_proba`, finite even where the probability underflows."""
         return self._predict(X, offset, passes.LOG_PROBABILITIES)
+
+    def summary(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        cov_type: str = "nonrobust",
+        clusters: Any = None,
+        alpha: float = 0.05,
+        *,
+        offset: Any = None,
+    ) -> Summary:
+        """Coefficients and odds ratios; without a penalty, also standard errors and p-values.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            The training data. Weights count as frequencies. Batches are passed as X alone.
+        cov_type : {"nonrobust", "HC0", "HC1", "cluster"}, default="nonrobust"
+        clusters : array-like of shape (n_samples,) or None, default=None
+            Each row's group, for `cov_type="cluster"`.
+        alpha : float, default=0.05
+            Intervals have the level 1 - alpha.
+        """
+        return summary_of(self, X, y, sample_weight, offset, Options(cov_type, clusters, alpha))
 
 
 def present(values: np.ndarray, output: int, classes: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score
 
 from .data.problem import Problem, from_public
 from .data.stream import Stream
+from .explain import firth_strength
 from .kernels.parallel import serial_blas
 from .objective import Objective, Point
 from .parameters import strength_and_ratio
@@ -61,7 +62,8 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
     categorical_features : list of names or indices, or None, default=None
         Numeric columns to treat as categories. Text columns always are.
     firth : bool, default=False
-        Firth's bias-reduced fit for two classes, which is finite on separated data.
+        Firth's bias-reduced fit for two classes, which is finite on separated data. It takes the
+        place of the default penalty, and cannot be combined with another.
     batch_size : int or "auto", default="auto"
         Rows in a step of SGD; with the automatic rate, in the first step.
     learning_rate : float or "auto", default="auto"
@@ -144,7 +146,10 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
 
     def _settings(self) -> Settings:
         shared = self._shared_settings()
-        C, l1_ratio = strength_and_ratio(self.penalty, self.C, self.l1_ratio)
+        if self.firth:
+            C, l1_ratio = firth_strength(self)
+        else:
+            C, l1_ratio = strength_and_ratio(self.penalty, self.C, self.l1_ratio)
         return shared._replace(
             C=C,
             l1_ratio=l1_ratio,

@@ -11,6 +11,7 @@ from .data.inputs import DropFirst
 from .data.matrices import FLOAT32
 from .data.problem import Problem
 from .data.weights import checked_weights
+from .inference import firth
 from .inference.separation import warn_if_separated
 from .objective import Objective, Point
 from .penalty import Penalty
@@ -86,8 +87,9 @@ def train(
         steps = sgd.Steps(settings.learning_rate, settings.batch_size, seed)
         solution = sgd.solve(objective, start, settings.gap, settings.max_iter, report, steps)
     else:
-        solution = exact.solve(objective, start, settings.gap, settings.max_iter, report)
-    if warn_if_separated(problem, objective, solution):
+        solve = firth.solve if settings.firth else exact.solve
+        solution = solve(objective, start, settings.gap, settings.max_iter, report)
+    if not settings.firth and warn_if_separated(problem, objective, solution):
         return solution._replace(status=Status.SEPARATED)
     warn_if_short(solution, settings)
     return solution
