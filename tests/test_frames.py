@@ -11,13 +11,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from reference import gap, make_data
 from sklearn import linear_model
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency
 
 from fastlogreg import LogisticRegression
 from fastlogreg.data import categories
 from fastlogreg.data.inputs import merge_schemas, read_like, read_training
+from tests.reference import gap, make_data
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -109,6 +109,13 @@ def test_the_model_is_the_one_hot_model(options, fit_intercept, n_classes):
 def test_many_levels(options):
     table, y = make_table(3000, n_towns=300)
     assert gap(LogisticRegression(**options).fit(table, y), one_hot(table), y) <= 1e-6
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_sgd_fits_the_one_hot_model(l1_ratio):
+    table, y = make_table(3000)
+    model = LogisticRegression(solver="sgd", l1_ratio=l1_ratio, random_state=0).fit(table, y)
+    assert gap(model, one_hot(table), y) <= 1e-4
 
 
 def test_categories_alone():

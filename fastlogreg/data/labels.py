@@ -83,7 +83,10 @@ def _first_rows(codes: np.ndarray, n_classes: int) -> np.ndarray:
 
 
 def _missing_label(row: Any) -> ValueError:
-    return ValueError(f"Input y contains NaN: the label at row {row} is missing.")
+    return ValueError(
+        f"Input y contains NaN: the label at row {row} is missing. Drop such rows, which may come "
+        "from blank lines in a file."
+    )
 
 
 def _missing(labels: np.ndarray) -> np.ndarray:
