@@ -6,16 +6,81 @@ from typing import Any
 
 from .objective import Point
 
+Attributes = Callable[[], dict[str, Any]]  # of the model so far, made only if a callback asks
+
+
+class Task:
+    """A node in the tree of tasks that scikit-learn's callbacks see. Without any, it is idle."""
+
+    def __init__(self, estimator: Any, context: Any, data: dict[str, Any]) -> None:
+        self._estimator, self._context, self._data = estimator, context, data
+
+    @classmethod
+    def root(cls, estimator: Any, n_subtasks: int, data: dict[str, Any]) -> "Task":
+        """Begin a fit, whose method needs `with_callbacks`. `data` has X, y and sample_weight."""
+        if not hasattr(estimator, "_skl_callbacks"):
+            return IDLE
+        context = estimator._init_callback_context(max_subtasks=n_subtasks)
+        return cls(estimator, context, data)._begin(None)
+
+    def subtask(
+        self,
+        name: str,
+        n_subtasks: int = 0,
+        attributes: Attributes | None = None,
+        data: Callable[[], dict[str, Any]] | None = None,
+    ) -> "Task":
+        """Begin a subtask, on other `data` if given."""
+        if self is IDLE:
+            return self
+        context = self._context.subcontext(task_name=name, max_subtasks=n_subtasks)
+        return Task(self._estimator, context, data() if data else self._data)._begin(attributes)
+
+    def _begin(self, attributes: Attributes | None) -> "Task":
+        self._context.call_on_fit_task_begin(**self._arguments(attributes))
+        return self
+
+    def end(self, attributes: Attributes | None = None) -> bool:
+        """Whether a callback asks to stop."""
+        if self is IDLE:
+            return False
+        return self._context.call_on_fit_task_end(**self._arguments(attributes))
+
+    def _arguments(self, attributes: Attributes | None) -> dict[str, Any]:
+        weights = self._data.get("sample_weight")
+        return {
+            "estimator": self._estimator,
+            "X": self._data.get("X"),
+            "y": self._data.get("y"),
+            "metadata": None if weights is None else {"sample_weight": weights},
+            "reconstruction_attributes": attributes,
+        }
+
+
+IDLE = Task(None, None, {})
+
 
 class Progress:
     """Pass it to a solver as its `report`, and call `finish` once the estimator is fitted."""
 
     def __init__(
-        self, estimator: Any, attributes: Callable[[Point], dict[str, Any]], data: dict[str, Any]
+        self,
+        estimator: Any,
+        attributes: Callable[[Point], dict[str, Any]],
+        data: dict[str, Any],
+        parent: Task | None = None,
     ) -> None:
-        """`attributes` gives the fitted attributes at a point; `data` has X, y and sample_weight."""
+        """`attributes` gives the fitted attributes at a point; `data` has X, y and sample_weight.
+
+        With a `parent`, this is the refit that ends a search.
+        """
         self.values: list[float] = []
         self._verbose, self._start = estimator.verbose, time.perf_counter()
+        self._attributes = attributes
+        # As in scikit-learn, the last task has no model: it finds that no iteration is needed.
+        count = max(estimator.max_iter, 1) + 1
+        self._fit = parent.subtask("refit", count) if parent else Task.root(estimator, count, data)
+        self._iteration = self._fit.subtask("iteration")
 
     def __call__(self, point: Point) -> bool:
         self.values.append(point.value)
@@ -23,7 +88,17 @@ class Progress:
             elapsed = time.perf_counter() - self._start
             line = f"iteration {len(self.values):3}  objective {point.value:.9g}  {elapsed:.2f} s"
             print(line, flush=True)
-        return False
+        if self._fit is IDLE:
+            return False
 
-    def finish(self) -> None:
-        pass
+        def attributes() -> dict[str, Any]:
+            return {k: v for k, v in self._attributes(point).items() if v is not None}
+
+        stop = self._iteration.end(attributes)
+        self._iteration = IDLE if stop else self._fit.subtask("iteration", 0, attributes)
+        return stop
+
+    def finish(self, attributes: dict[str, Any] | None = None) -> None:
+        """`attributes` are those that the estimator does not have yet."""
+        self._iteration.end()
+        self._fit.end(lambda: attributes or {})
