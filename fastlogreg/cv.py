@@ -1,7 +1,6 @@
 """`LogisticRegressionCV`."""
 
 import copy
-import math
 import warnings
 from functools import partial
 from numbers import Integral
@@ -16,6 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 from . import versions
 from .base import LinearModel
+from .beyond_memory import is_elsewhere
 from .data.block import Block
 from .data.folds import checked_rows
 from .data.matrices import FLOAT64
@@ -222,14 +222,17 @@ uses_offset_, loss_curve_, solver_
             `groups` for the splitter. With metadata routing, whatever it or the scorer requests.
         """
         settings, Cs = self._shared_settings(), checked_grid(self.Cs)
+        if settings.sgd:
+            settings = settings._replace(gap=self.tol)
         (ratios, has_ratios), scoring = self._ratios(), self._scoring("neg_log_loss")
         for_splitter, for_scorer = self._route("fit", sample_weight, params)
-        problem = self._read(X, y, sample_weight, offset, math.isinf(Cs.min()))
-        block, problem = problem.source, problem._replace(dtype=FLOAT64)
-        if not isinstance(block, Block):
+        if is_elsewhere(X, y):
             raise TypeError(
                 "LogisticRegressionCV needs X in memory. Compute it first, or choose C on a sample."
             )
+        problem = self._read(X, y, sample_weight, offset, settings._replace(C=Cs.min()).drop_first)
+        block, problem = problem.source, problem._replace(dtype=FLOAT64)
+        assert isinstance(block, Block)
         self._check_multiclass(problem.classes)
         folds = self._split(X, problem, for_splitter)
         data = {"X": X, "y": y, "sample_weight": sample_weight}

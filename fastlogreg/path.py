@@ -1,6 +1,5 @@
 """Fits along a grid of strengths, each started from its neighbour."""
 
-import math
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -152,7 +151,7 @@ n_threads
         gap=gap_for(tol),
         max_iter=max_iter,
     )
-    design = read_training(X, categorical_features, math.isinf(grid.min()))
+    design = read_training(X, categorical_features, settings._replace(C=grid.min()).drop_first)
     labels = encode_labels(y, n_threads)
     problem = in_memory(design, labels, sample_weight, class_weight, offset, n_threads)
     shape = len(grid), problem.source.n_scores

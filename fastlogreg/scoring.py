@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .data.block import Block, predict
-from .kernels import passes
+from .data.block import Block
 
 MAX_LOSS = -np.log(np.finfo(np.float64).eps)  # scikit-learn's `log_loss` clips probabilities there
 SCORES_AT_ONCE = 32
@@ -51,9 +50,8 @@ def held_out_scores(
         for start in range(0, len(rows), ROWS_AT_ONCE):
             piece = slice(start, start + ROWS_AT_ONCE)
             some = rows[piece]
-            margins = predict(
-                block.matrix, stacked, passes.MARGINS, n_threads=block.n_threads, rows=some
-            ).reshape(len(some), -1, block.n_scores)
+            margins = block.in_runs(some, 1, len(some)).margins(stacked, np.zeros(block.n_columns))
+            margins = margins.reshape(len(some), -1, block.n_scores)
             if offsets.size:
                 margins += offsets[some, None]
             totals[group] += weights[piece] @ metric(margins, labels[some])
