@@ -34,7 +34,7 @@ def _floats(values: Any) -> np.ndarray:
 def _flat(array: np.ndarray, like: np.ndarray) -> np.ndarray:
     """`array` as the kernels read it, in the arithmetic that suits `like`."""
     dtype = FLOAT64 if like.dtype == FLOAT64 else FLOAT32
-    return read_only(np.require(array, dtype, "CA").reshape(-1))
+    return read_only(np.require(array, dtype, ["C", "A"]).reshape(-1))
 
 
 def _map(function: int, x: np.ndarray, labels: np.ndarray | None = None) -> Any:

@@ -61,18 +61,18 @@ def take_steps(
     coefficients: np.ndarray,
     batch_size: int,
     rates: tuple[float, float],
-    keep: np.ndarray,
-    threshold: np.ndarray,
+    shrinkage: np.ndarray,
 ) -> np.ndarray:
     """Uncentred coefficients after an epoch. `rates` are the slopes' and the intercepts'.
 
-    See `kernels.epoch.State` for `keep` and `threshold`.
+    See `kernels.epoch.State` for `shrinkage`.
     """
     block = order.batch(0, order.block.n_rows)
     matrix, n_scores, precision = block.matrix, block.n_scores, block.precision
     model = pack(matrix, coefficients, precision)
     exact = model.packed if precision == FLOAT64 else pack(matrix, coefficients, FLOAT64).packed
     gradient, slopes = aligned_zeros(exact.shape, FLOAT64), matrix.unpack(exact, n_scores)
+    n_dense = 0 if isinstance(matrix, SparseMatrix) else matrix.n_numeric
     state = State(
         exact.reshape(-1),
         model.packed.reshape(-1),
@@ -80,17 +80,16 @@ def take_steps(
         slopes.strides[0] // exact.itemsize,
         slopes.strides[1] // exact.itemsize,
         n_scores,
-        keep,
-        threshold,
-        np.zeros(matrix.n_columns, np.int64),
-        np.empty(matrix.n_columns, np.int64),
+        shrinkage,
+        np.zeros((matrix.n_columns, 2), np.int64),
+        np.arange(matrix.n_columns + 1),
+        n_dense,
     )
     scan = block.scan(np.zeros(matrix.n_columns), precision, False, 1)
-    n_dense = 0 if isinstance(matrix, SparseMatrix) else matrix.n_numeric
     parts = block.link, block.targets, model, gradient, np.zeros(n_scores), state, batch_size
     n_steps = math.ceil(block.n_rows / batch_size)
     cost = 4 * block.pass_cost + n_steps * (STEP_COST + 4 * n_dense * n_scores)
     for first, last in launches(n_steps, cost):
         part = scan._replace(begin=first * batch_size, end=min(last * batch_size, block.n_rows))
-        run(Epoch(part, *parts, *rates, n_dense, last == n_steps))
+        run(Epoch(part, *parts, *rates, last == n_steps))
     return np.vstack([model.intercepts, slopes])

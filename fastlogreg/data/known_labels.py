@@ -16,7 +16,9 @@ def encode_known(y: Any, classes: np.ndarray, n_threads: int | None) -> Labels:
         )
     if len(found.classes) == len(classes):  # both are sorted
         return found._replace(classes=classes)
-    places = np.array([known[label] for label in found.classes.tolist()], code_dtype(len(classes)))
+    places: np.ndarray = np.array(
+        [known[label] for label in found.classes.tolist()], code_dtype(len(classes))
+    )
     counts = np.zeros(len(classes), np.int64)
     counts[places] = found.counts
     return Labels(classes, places[found.codes], counts)

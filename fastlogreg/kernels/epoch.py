@@ -4,7 +4,6 @@ A step touches only the columns that its rows use. The penalty of the steps that
 is applied in closed form when it is next used.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,9 @@ from .sparse import Sparse
 from .table import Table
 from .tiles import Tile, add_columns, new_tile, stage
 
+KEEP, THRESHOLD = range(2)  # a step multiplies by the one, and ends by moving the other towards 0
+LISTED, PAID = range(2)  # counts of steps: to the last that used a column, and whose penalty it has
+
 
 class State(NamedTuple):
     """Coefficients and their gradient, packed for the layout and flat."""
@@ -29,10 +31,10 @@ class State(NamedTuple):
     column_stride: int
     score_stride: int
     n_scores: int
-    keep: np.ndarray  # the intercept's and each column's: a step multiplies by this...
-    threshold: np.ndarray  # ...and ends by moving this far towards zero
-    paid: np.ndarray  # for each column: the steps whose penalty it has had
-    used: np.ndarray  # the columns that this step has listed
+    shrinkage: np.ndarray  # (1 + columns, 2)
+    steps: np.ndarray  # (columns, 2)
+    used: np.ndarray  # the columns of this step, beginning with the dense ones; one spare place
+    n_dense: int
 
 
 class Epoch(NamedTuple):
@@ -46,7 +48,6 @@ class Epoch(NamedTuple):
     batch_size: int
     rate: float
     intercept_rate: float
-    n_dense: int  # leading columns that every row uses
     last: bool  # whether to end by bringing all columns up to date
 
 
@@ -56,117 +57,119 @@ def _shrunk(value: float, threshold: float) -> float:
 
 
 @inlined
-def _catch_up(state: State, column: int, step: int) -> None:
-    """Apply w = shrunk(keep * w, threshold) once for each step that the column sat out."""
-    missed = step - at(state.paid, column)
-    keep, threshold = at(state.keep, 1 + column), at(state.threshold, 1 + column)
-    if missed == 0 or (keep == 1 and threshold == 0):
-        return
-    factor, moved = 1.0, 0.0
-    while missed:  # by doubling: `keep` and `threshold` stand for 1, 2, 4... steps
-        odd = missed & 1
-        factor = factor * keep if odd else factor
-        moved = moved * abs(keep) + threshold if odd else moved
-        keep, threshold, missed = keep * keep, threshold * (1 + abs(keep)), missed >> 1
-    for k in range(state.n_scores):
-        place = column * state.column_stride + k * state.score_stride
-        value = _shrunk(factor * at(state.exact, place), moved)
-        store(state.exact, place, value)
-        store(state.rounded, place, value)
-
-
-@inlined
-def _use(state: State, column: int, step: int, n_used: int) -> int:
-    if at(state.paid, column) > step:
-        return n_used
-    _catch_up(state, column, step)
-    store(state.paid, column, step + 1)
-    store(state.used, n_used, column)
-    return n_used + 1
+def _note(column: int, steps: Any, used: Any, step: int, n_used: int) -> int:
+    store(used, n_used, column)
+    n_used += at(steps, (column, LISTED)) <= step  # a branch would be hard to predict
+    store(steps, (column, LISTED), step + 1)
+    return n_used
 
 
 @generic
-def use_columns(
-    X: Any, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
-) -> int:
-    """List the columns past the dense ones that these rows use. Return the list's new length."""
+def list_columns(
+    X: Any, row: int, count: int, tile: Tile, steps: Any, used: Any, step: int, n_used: int
+) -> Any:
+    """Add to `used` the columns past the dense ones that these rows use. Return its length."""
 
 
-@use_columns.register(Rows)
-def use_no_columns(
-    X: Rows, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
+@list_columns.register(Rows)
+def list_no_columns(
+    X: Rows, row: int, count: int, tile: Tile, steps: Any, used: Any, step: int, n_used: int
 ) -> int:
     return n_used
 
 
-@use_columns.register(Sparse)
-def use_sparse_columns(
-    X: Sparse, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
+@list_columns.register(Sparse)
+def list_sparse_columns(
+    X: Sparse, row: int, count: int, tile: Tile, steps: Any, used: Any, step: int, n_used: int
 ) -> int:
     for entry in range(at(X.indptr, row), at(X.indptr, row + count)):
-        n_used = _use(state, at(X.indices, entry), step, n_used)
+        n_used = _note(at(X.indices, entry), steps, used, step, n_used)
     return n_used
 
 
-@use_columns.register(Table)
-def use_levels(
-    X: Table, row: int, count: int, tile: Tile, state: State, step: int, n_used: int
+@list_columns.register(Table)
+def list_levels(
+    X: Table, row: int, count: int, tile: Tile, steps: Any, used: Any, step: int, n_used: int
 ) -> int:
     stage(X, row, count, row, tile, np.int64(0))
-    for line in range(len(tile.indices)):
+    indices = tile.indices
+    for line in range(len(indices)):
         for i in range(count):
-            slot = at(tile.indices, (line, i))
-            if slot < len(state.paid):  # else the level has no coefficient
-                n_used = _use(state, slot, step, n_used)
+            slot = at(indices, (line, i))
+            if slot < len(steps):  # else the level has no coefficient
+                n_used = _note(slot, steps, used, step, n_used)
     return n_used
-
-
-@inlined
-def _descend(state: State, column: int, k: int, rate: float) -> None:
-    place = column * state.column_stride + k * state.score_stride
-    value = at(state.keep, 1 + column) * at(state.exact, place) - rate * at(state.gradient, place)
-    value = _shrunk(value, at(state.threshold, 1 + column))
-    store(state.exact, place, value)
-    store(state.rounded, place, value)
-    store(state.gradient, place, 0.0)
 
 
 @kernel
-def _list_columns(job: Epoch, tile: Tile, begin: int, end: int, step: int) -> int:
-    scan, n_used = job.scan, np.int64(0)
-    while begin < end and job.n_dense < len(job.state.paid):
-        count = min(end - begin, scan.run - begin % scan.run, scan.shape.n_rows)
-        row = at(scan.starts, begin // scan.run) + begin % scan.run
-        n_used = use_columns(scan.X, row, count, tile, job.state, step, n_used)
-        begin += count
-    return n_used
+def _catch_up(state: State, n_used: int, step: int) -> None:
+    """Apply w = shrunk(keep * w, threshold) once for each step that a column sat out."""
+    exact, rounded, _, column_stride, score_stride, n_scores, shrinkage, steps, used, first = state
+    for i in range(first, n_used):
+        column = at(used, i)
+        missed = step - at(steps, (column, PAID))
+        store(steps, (column, PAID), step + 1)
+        keep, threshold = at(shrinkage, (1 + column, KEEP)), at(shrinkage, (1 + column, THRESHOLD))
+        factor, moved = 1.0, 0.0
+        while missed:  # by doubling: `keep` and `threshold` stand for 1, 2, 4... steps
+            odd = missed & 1
+            factor = factor * keep if odd else factor
+            moved = moved * abs(keep) + threshold if odd else moved
+            keep, threshold, missed = keep * keep, threshold * (1 + abs(keep)), missed >> 1
+        for k in range(n_scores):
+            place = column * column_stride + k * score_stride
+            value = _shrunk(factor * at(exact, place), moved)
+            store(exact, place, value)
+            store(rounded, place, value)
+
+
+@kernel
+def _descend(state: State, n_used: int, rate: float) -> None:
+    exact, rounded, gradient, column_stride, score_stride, n_scores, shrinkage, _, used, _ = state
+    for k in range(n_scores):
+        for i in range(n_used):
+            column = at(used, i)
+            place = column * column_stride + k * score_stride
+            value = at(shrinkage, (1 + column, KEEP)) * at(exact, place) - rate * at(
+                gradient, place
+            )
+            value = _shrunk(value, at(shrinkage, (1 + column, THRESHOLD)))
+            store(exact, place, value)
+            store(rounded, place, value)
+            store(gradient, place, 0.0)
 
 
 @work.register(Epoch)
 def take_steps(job: Epoch, queue: Any, team: Team) -> None:
-    scan, state, n_scores, intercepts = job.scan, job.state, job.link.n_scores, job.model.intercepts
-    tile = new_tile(scan.shape, n_scores, scan.centre, False)
-    for start in range(scan.begin, scan.end, job.batch_size):
-        stop = min(start + job.batch_size, scan.end)
-        n_used = _list_columns(job, tile, start, stop, start // job.batch_size)
-        for begin in range(start, stop, scan.shape.n_rows):
-            count = min(scan.shape.n_rows, stop - begin)
-            load_tile(scan, job.targets, job.model, begin, count, tile)
-            links.differentiate(job.link, tile, count)
-            add_columns(scan.X, tile, count, n_scores, tile.residuals, False, job.gradient)
+    scan, link, targets, model, gradient, residuals, state, batch_size, rate, _, _ = job
+    X, centre, shape, starts, run, first, end, _ = scan
+    shrinkage, steps, used, n_scores = state.shrinkage, state.steps, state.used, state.n_scores
+    tile, intercepts = new_tile(shape, n_scores, centre, False), model.intercepts
+    for start in range(first, end, batch_size):
+        stop, step, n_used = min(start + batch_size, end), start // batch_size, state.n_dense
+        begin = start if n_used < len(steps) else stop
+        while begin < stop:
+            count = min(stop - begin, run - begin % run, shape.n_rows)
+            row = at(starts, begin // run) + begin % run
+            n_used = list_columns(X, row, count, tile, steps, used, step, n_used)
+            begin += count
+        _catch_up(state, n_used, step)
+        for begin in range(start, stop, shape.n_rows):
+            count = min(shape.n_rows, stop - begin)
+            load_tile(scan, targets, model, begin, count, tile)
+            links.differentiate(link, tile, count)
+            # Not a literal False, which would compile this apart from `Sum`'s.
+            add_columns(X, tile, count, n_scores, tile.residuals, np.bool_(False), gradient)
             for k in range(n_scores):
-                add_to(job.residuals, k, links.line_total(tile.residuals, k, count))
-        rate = job.rate / (stop - start)
+                add_to(residuals, k, links.line_total(tile.residuals, k, count))
+        _descend(state, n_used, rate / (stop - start))
         for k in range(n_scores):
-            pull = job.intercept_rate / (stop - start) * at(job.residuals, k)
-            value = at(state.keep, 0) * at(intercepts, k) - pull
-            store(intercepts, k, _shrunk(value, at(state.threshold, 0)))
-            store(job.residuals, k, 0.0)
-            for column in range(job.n_dense):
-                _descend(state, column, k, rate)
-        for i in range(n_used):
-            for k in range(n_scores):
-                _descend(state, at(state.used, i), k, rate)
-    for column in range(job.n_dense, len(state.paid) if job.last else 0):
-        _catch_up(state, column, math.ceil(scan.end / job.batch_size))
+            pull = job.intercept_rate / (stop - start) * at(residuals, k)
+            value = at(shrinkage, (0, KEEP)) * at(intercepts, k) - pull
+            store(intercepts, k, _shrunk(value, at(shrinkage, (0, THRESHOLD))))
+            store(residuals, k, 0.0)
+    if job.last:
+        for column in range(len(steps)):
+            store(used, column, column)
+        _catch_up(state, len(steps), (end + batch_size - 1) // batch_size)
     release(tile)

@@ -56,8 +56,7 @@ class Surrogate(Objective):
     def _finite(self, rows: Block, coefficients: np.ndarray, detail: Detail) -> Sums:
         while True:
             sums = self._read(rows, coefficients, detail)
-            assert sums.diagonal is not None
-            if math.isfinite(sums.loss + sums.gradient.sum() + sums.diagonal.sum()):
+            if math.isfinite(sums.loss + sums.gradient.sum() + _diagonal(sums).sum()):
                 return sums
             self.source.check_finite()
             if not self.use_float64():
@@ -66,17 +65,23 @@ class Surrogate(Objective):
     def measure(self, coefficients: np.ndarray) -> Sums:
         """The sums of all rows so far, with the batch's Hessian from a sample if one will do."""
         batch, past = self.source, self.past.sums
-        assert isinstance(batch, Block) and past.diagonal is not None
+        assert isinstance(batch, Block)
         detail = Detail.MEANS if past.grams is None else Detail.HESSIAN
         sample = self.sample(_sample_size(batch, self.past))
         curvature = sums = self._finite(sample, coefficients, detail)
         if sample.n_rows < batch.n_rows:
             sums = self._finite(batch, coefficients, Detail.DIAGONAL)
             # A rare column with a gradient but no curvature would be sent far away.
-            while np.any(sums.diagonal > 2 * curvature.diagonal + past.diagonal + self.penalty.l2):
+            needed = (_diagonal(sums) - _diagonal(past) - self.penalty.l2) / 2
+            while sample.n_rows < batch.n_rows and np.any(_diagonal(curvature) < needed):
                 sample = self.sample(4 * sample.n_rows)
                 curvature = self._finite(sample, coefficients, detail)
         return with_curvature(self._with_past(coefficients, sums), past + curvature)
+
+
+def _diagonal(sums: Sums) -> np.ndarray:
+    assert sums.diagonal is not None
+    return sums.diagonal
 
 
 def epoch(

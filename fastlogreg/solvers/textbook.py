@@ -28,7 +28,7 @@ def epoch(
     objective.rows_read[0] += n_rows
     if block.pass_cost * batch_size / n_rows < 8 * CALL_COST + 20 * coefficients.size:
         coefficients = take_steps(
-            order, coefficients, batch_size, rates, keep.ravel(), threshold.ravel()
+            order, coefficients, batch_size, rates, np.hstack([keep, threshold])
         )
     else:  # a batch this large repays the use of all cores
         centre = np.zeros(block.n_columns)
