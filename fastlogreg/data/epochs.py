@@ -88,7 +88,8 @@ def take_steps(
     scan = block.scan(np.zeros(matrix.n_columns), precision, False, 1)
     parts = block.link, block.targets, model, gradient, np.zeros(n_scores), state, batch_size
     n_steps = math.ceil(block.n_rows / batch_size)
-    cost = 4 * block.pass_cost + n_steps * (STEP_COST + 4 * n_dense * n_scores)
+    # Scattered rows and the lazy penalty make these steps several times dearer than a pass.
+    cost = 12 * block.pass_cost + n_steps * (STEP_COST + 4 * n_dense * n_scores)
     for first, last in launches(n_steps, cost):
         part = scan._replace(begin=first * batch_size, end=min(last * batch_size, block.n_rows))
         run(Epoch(part, *parts, *rates, last == n_steps))
