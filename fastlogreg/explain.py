@@ -42,7 +42,9 @@ def summary_of(
     if not getattr(model, "refit", True):
         raise ValueError("summary needs refit=True: an average over folds is the fit of no data.")
     settings = model._settings()
-    problem = model._read(X, y, sample_weight, offset, settings.drop_first)
+    # Cross-validation reads X once for all its candidates.
+    as_read = settings._replace(C=min(getattr(model, "Cs_", [settings.C])))
+    problem = model._read(X, y, sample_weight, offset, as_read.drop_first)
     _check_same_model(model, problem)
     with serial_blas():
         objective = objective_for(problem, settings)

@@ -76,7 +76,7 @@ def odds_ratios(summary: Summary, ax: Any = None, *, max_terms: int = 30) -> Any
         logs = np.column_stack([coef[k], limits[k]])[shown]
         logs = np.where(np.isfinite(logs), logs.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS), np.nan)
         ratios, lower, upper = np.exp(logs).T
-        lines += ax.plot(ratios, heights, "o", markersize=4)
+        lines += ax.plot(ratios, heights, "os^D"[k // 10 % 4], markersize=4)  # ten colours
         ax.hlines(heights, lower, upper, color=lines[-1].get_color())
     flags = dict.fromkeys(summary.collinear, " (collinear)")
     flags |= dict.fromkeys(summary.separated, " (separated)")

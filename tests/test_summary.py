@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from fastlogreg import LogisticRegression
+from fastlogreg import LogisticRegression, LogisticRegressionCV
 from fastlogreg.inference import rows
 from fastlogreg.inference.separation import SeparationWarning
 from tests.reference import Reference, make_data
@@ -158,6 +159,15 @@ def test_batches():
         model.summary(batches, cov_type="cluster", clusters=order)
 
 
+def test_dask_arrays():
+    X, y = make_data(900, 3)
+    pure = (y == 1) & (np.arange(900) < 30)
+    lazy = da.from_array(np.column_stack([X, pure]), (200, 4)), da.from_array(y, 200)
+    with pytest.warns(SeparationWarning, match="'x3'"):
+        summary = summarise(*lazy, cov_type="HC0")
+    assert_allclose(summary.std_err[:4], peer(X[~pure], y[~pure], cov_type="HC0").bse, 1e-6)
+
+
 def test_polishes_a_loose_fit_and_leaves_it_alone():
     X, y = make_data(30_000, 4)
     model = LogisticRegression(C=np.inf, tol=1e-2).fit(X, y)
@@ -176,6 +186,16 @@ def test_a_penalised_model_gets_no_errors(l1_ratio):
     for name in "std_err", "z", "p_value", "conf_int", "covariance", "aic", "bic":
         assert np.isnan(getattr(summary, name)).all()
     assert "C=np.inf" in str(summary) and "std err" not in str(summary)
+
+
+def test_cross_validated_models():
+    X, y = make_data(300, 4)
+    summary = summarise(X, y, model=(model := LogisticRegressionCV(Cs=3)))
+    assert_allclose(summary.coef[1:], model.coef_[0], atol=1e-2)
+    assert np.isnan(summary.p_value).all()
+    assert_matches(summarise(X, y, model=LogisticRegressionCV(Cs=[np.inf])), peer(X, y))
+    with pytest.raises(ValueError, match="refit=True"):
+        summarise(X, y, model=LogisticRegressionCV(Cs=3, refit=False))
 
 
 def test_class_weights_need_robust_errors():

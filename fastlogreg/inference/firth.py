@@ -96,6 +96,7 @@ def minimise(
     # This estimate is wanted for its coefficients, whose error is the square root of the gap.
     goal, model = max(1e-8 * gap, 1e-24) * jeffreys.null_value(), None
     for n_iter in range(max_iter + 1):
+        assert point.sums.diagonal is not None
         if model is None or not np.allclose(point.sums.diagonal, model.diagonal, 0.3, 0):
             model = Hessian(jeffreys.source, point.sums, DAMPING)
             model.bind(jeffreys)

@@ -51,7 +51,9 @@ class Information:
         self.shape = free.shape
         self.spread = np.sqrt(np.maximum(hessian.diagonal(), 0))
         live = np.flatnonzero(free.ravel() & (self.spread > 1e-140))
-        scaled = hessian[live][:, live] / self.spread[live] / self.spread[live, None]
+        scale = 1 / self.spread[live]
+        scaled = scale * (hessian if len(live) == len(hessian) else hessian[live].take(live, 1))
+        scaled *= scale[:, None]
         factor, order, rank = scaled, np.arange(len(live)), 0
         if len(live):
             factor, order, rank, _ = lapack.dpstrf(scaled.T, tolerance, lower=1, overwrite_a=1)
@@ -59,7 +61,7 @@ class Information:
         self.rank, self.n_flat = rank, int(free.sum()) - rank
         self.kept, self._dependent = live[order[:rank]], live[order[rank:]]
         self._empty = np.flatnonzero(free.ravel() & ~(self.spread > 1e-140))
-        self._factor, self._border = np.tril(factor[:rank, :rank]), factor[rank:, :rank]
+        self._factor, self._border = factor[:rank, :rank], factor[rank:, :rank]
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         solution, spread = np.zeros(vector.size), self.spread[self.kept]
@@ -72,7 +74,7 @@ class Information:
         """R, with a column for each kept coefficient, such that R @ R.T inverts the Hessian."""
         root = np.zeros((len(self.spread), self.rank))
         if self.rank:
-            root[self.kept] = lapack.dtrtri(self._factor, lower=1)[0].T
+            root[self.kept] = np.tril(lapack.dtrtri(self._factor, lower=1)[0]).T
             root[self.kept] /= self.spread[self.kept, None]
         return root
 
@@ -94,7 +96,7 @@ class Information:
     def undetermined(self, centre: np.ndarray) -> np.ndarray:
         """A mask of the uncentred coefficients that some flat direction moves."""
         basis = self.flat_directions(INVOLVED).reshape(*self.shape, self.n_flat)
-        moved = basis.any(axis=2)
+        moved = np.count_nonzero(basis, axis=2) > 0
         intercepts = basis[0] - np.tensordot(centre, basis[1:], 1)
         rounding = 1e-12 * np.tensordot(abs(centre), abs(basis[1:]), 1)
         spread = self.spread[: self.shape[1], None]

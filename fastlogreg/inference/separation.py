@@ -218,7 +218,7 @@ class Suspects(NamedTuple):
         margins = block.margins(self.coefficients, self.centre) + rows.offsets(block)
         return rows.leads(block, margins), rows.leads(block, block.margins(self.step, self.centre))
 
-    def count(self, block: Block, known: Separation | None) -> np.ndarray:
+    def tally(self, block: Block, known: Separation | None) -> np.ndarray:
         """Of those that `known` does not win: how many there are, and how many still move."""
         leads, gains = self._measure(block)
         counted = rows.weighty(block, self.present)
@@ -257,7 +257,7 @@ def _search(objective: Objective, point: Point) -> Separation | None:
 
 
 def _count(source: Source, suspects: Suspects, known: Separation | None) -> np.ndarray:
-    return source.reduce(lambda block: suspects.count(block, known), operator.add)
+    return source.reduce(lambda block: suspects.tally(block, known), operator.add)
 
 
 def design_gram(objective: Objective) -> np.ndarray:

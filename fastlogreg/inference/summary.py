@@ -293,7 +293,7 @@ def _covariance(
     else:
 
         def count(block: Block) -> int:
-            return np.count_nonzero(np.bincount(codes, rows.sample_weights(block)))
+            return int(np.count_nonzero(np.bincount(codes, rows.sample_weights(block))))
 
         n_clusters = objective.source.reduce(count, operator.add)
         if n_clusters < 2:
