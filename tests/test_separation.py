@@ -86,15 +86,17 @@ def test_a_reference_level():
     assert "group[b]" in message and "group[c]" in message and "age" not in message
 
 
-def test_collinear_columns_are_not_blamed():
-    X, y = with_pure_rows(500, 5)
+@pytest.mark.parametrize("n_rows", [500, 100_000])
+def test_collinear_columns_are_not_blamed(n_rows):
+    X, y = with_pure_rows(n_rows, 5)
     X = np.column_stack([X, X[:, 0], np.full(len(y), 3.0)])
     assert "by 'x4'. " in diagnosis(X, y)
     assert diagnosis(np.delete(X, 4, axis=1), y) is None
 
 
-def test_only_unpenalised_columns_count():
-    X, y = with_pure_rows(500, 5)
+@pytest.mark.parametrize("n_rows", [500, 100_000])
+def test_only_unpenalised_columns_count(n_rows):
+    X, y = with_pure_rows(n_rows, 5)
     assert "by 'x4'. " in diagnosis(X, y, C=1, penalty_factor=[1, 0, 1, 1, 0])
     assert diagnosis(X, y, C=1, penalty_factor=[0, 0, 1, 1, 1]) is None
     assert diagnosis(X, y, C=1e6) is None

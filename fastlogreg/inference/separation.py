@@ -86,6 +86,11 @@ def separating_columns(objective: Objective, point: Point) -> np.ndarray | None:
         kept = np.append(0, columns + 1)
         part = objective.select(kept)
         part.fit_intercept, part.rows_read = objective.free_intercept, [0]
+        sample = part.source.sample(int(2000 * len(kept) / planning.balance(part.source)))
+        if sample is not part.source:
+            trial = part.on(sample)
+            if _overlaps(trial, exact.solve(trial, None, 1e-6, 30).point, sample, part.source):
+                return None
         objective, point = part, exact.solve(part, None, 1e-6, 100).point
     found = find_separation(objective, point)
     if found is None:
@@ -105,8 +110,9 @@ def find_separation(
     coefficients = against_first(point.coefficients)
     if coefficients.size > max_factored:
         return _by_single_columns(objective) or _by_own_margins(objective, coefficients)
-    if any(_overlaps(objective, point, sample) for sample in _samples(objective, point)):
-        return None
+    for sample in _samples(objective, point):
+        if _overlaps(objective, point, sample, objective.source):
+            return None
     objective.use_float64()
     return _by_own_margins(objective, coefficients) or _search(objective, point)
 
@@ -124,22 +130,38 @@ def _samples(objective: Objective, point: Point) -> Iterator[Source]:
     yield source
 
 
-def _overlaps(objective: Objective, point: Point, sample: Source) -> bool:
-    """Whether changing only the sample's weights can cancel the contests, its own or all."""
-    own = point
+def _overlaps(objective: Objective, point: Point, sample: Source, everything: Source) -> bool:
+    """Whether changing only the sample's weights can cancel the contests: its own, or the point's.
+
+    That clears all rows, provided that they span no direction which the sample does not.
+    """
+    own, free, centre = point, free_coefficients(objective), objective.centre
     if point.detail < Detail.HESSIAN or sample is not objective.source:
         own = objective.on(sample).evaluate(point.coefficients, Detail.HESSIAN)
     if not np.isfinite(own.value):
         return False
     tolerance = 1e-4 if objective.precision == FLOAT32 else 1e-9
-    information = Information(hessian_of(own.sums), free_coefficients(objective), tolerance)
-    if information.n_flat:
-        return False
+    information = Information(hessian_of(own.sums), free, tolerance)
+    if information.n_flat and objective.use_float64():
+        return _overlaps(objective, point._replace(detail=Detail.GRADIENT), sample, everything)
+
+    def largest(source: Source, direction: np.ndarray) -> float:
+        return source.reduce(lambda block: abs(block.margins(direction, centre)).max(), max)
+
     gradients = own.gradient, point.gradient * (point.sums.weight / own.sums.weight)
     steps = [(np.vdot(g, step := information.solve(g)), step) for g in gradients]
-    step, centre = min(steps, key=operator.itemgetter(0))[1], objective.centre
-    largest = sample.reduce(lambda block: abs(block.margins(step, centre)).max(), max)
-    return bool(largest < (0.9 if objective.shape[1] == 1 else 0.45))
+    step = min(steps, key=operator.itemgetter(0))[1]
+    if not largest(sample, step) < (0.9 if objective.shape[1] == 1 else 0.45):
+        return False
+    if not information.n_flat:
+        return True
+    # Collinear columns are harmless. One mixture of the flat directions tests them all.
+    flat = information.flat_directions() @ np.random.default_rng(0).uniform(
+        1, 2, information.n_flat
+    )
+    noise = 1e-9 * float(abs(flat) @ information.spread)
+    flat[information.spread == 0] *= 1e50  # any value at all in an empty column must show
+    return bool(largest(everything, flat.reshape(free.shape)) <= noise)
 
 
 def _certified(
