@@ -15,6 +15,7 @@ from .functions import (
 )
 from .inference.separation import SeparationWarning
 from .inference.table import Summary
+from .warm_up import warmup
 
 __all__ = [
     "LogisticRegression",
@@ -30,4 +31,5 @@ __all__ = [
     "plot",
     "sigmoid",
     "softmax",
+    "warmup",
 ]

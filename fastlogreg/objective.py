@@ -65,7 +65,10 @@ class Objective:
         return np.vstack([coefficients[0] + self.centre @ coefficients[1:], coefficients[1:]])
 
     def uncentred(self, coefficients: np.ndarray) -> np.ndarray:
-        return np.vstack([coefficients[0] - self.centre @ coefficients[1:], coefficients[1:]])
+        intercepts = coefficients[0] - self.centre @ coefficients[1:]
+        if self.free_intercept and len(intercepts) > 1:
+            intercepts -= intercepts.mean()
+        return np.vstack([intercepts, coefficients[1:]])
 
     def null_model(self) -> np.ndarray:
         """Zero slopes, with the intercepts that are best for them where there are no offsets."""

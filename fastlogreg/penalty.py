@@ -48,3 +48,17 @@ class Penalty:
             return coefficients
         means = coefficients @ np.full((n_scores, 1), 1 / n_scores)
         return coefficients - (np.where(self.l1 == 0, means, 0) if self.has_l1 else means)
+
+    def settle(self, coefficients: np.ndarray) -> np.ndarray:
+        """As `balance`, but shifting rows with L1 too, each to where its penalty is least."""
+        n_scores = coefficients.shape[1]
+        if n_scores == 1:
+            return coefficients
+        # The best shift is the median of the row and of one candidate for each count of signs.
+        # A tie, under L1 alone with an even count, goes to the upper median: one more exact zero.
+        pulls = self.l1 * np.linspace(-1, 1, n_scores + 1).round(12)
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            reach = np.nan_to_num(pulls / self.l2, nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        reach[self.l1[:, 0] == 0] = 0
+        candidates = np.hstack([coefficients, coefficients.mean(axis=1, keepdims=True) + reach])
+        return coefficients - np.partition(candidates, n_scores, axis=1)[:, n_scores, None]

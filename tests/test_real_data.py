@@ -88,7 +88,9 @@ def test_lasso_matches_glmnet(data_folder, name):
     if name == "saheart":
         table = table.assign(famhistPresent=table["famhist"] == "Present")[figures["columns"]]
     for fit in figures["fits"]:
-        model = LogisticRegression(l1_ratio=1, C=fit["sklearn_C"]).fit(table.to_numpy(float), y)
+        model = LogisticRegression(l1_ratio=1, C=fit["sklearn_C"], tol=1e-6).fit(
+            table.to_numpy(float), y
+        )
         found = {name: value for name, value in zip(table, model.coef_[0], strict=True) if value}
-        assert found == pytest.approx(fit["nonzero_coef"], abs=1e-4)
-        assert model.intercept_[0] == pytest.approx(fit["intercept"], abs=1e-4)
+        assert found == pytest.approx(fit["nonzero_coef"], abs=1e-5)
+        assert model.intercept_[0] == pytest.approx(fit["intercept"], abs=1e-5)

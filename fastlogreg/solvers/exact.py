@@ -15,6 +15,7 @@ GROWTH = 8  # from one sample to the next
 FIRST_WORKING_SET = 50
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a wild step gets an infinite value, and is cut
 def solve(
     objective: Objective,
     start: np.ndarray | Point | None,
@@ -74,15 +75,27 @@ def first_point(objective: Objective, start: np.ndarray, detail: Detail) -> Poin
     point = objective.evaluate(start, detail)
     if math.isinf(point.value):
         objective.source.check_finite()
-        objective.use_float64()
+    if (
+        math.isinf(point.value) or _underflows(objective, point, 1e-30)
+    ) and objective.use_float64():
         point = objective.evaluate(start, detail)
     # A sample may have missed an outlier, and a warm start may suit other data.
     if start[1:].any() and point.value > objective.null_value():
         fresh = objective.evaluate(objective.null_model(), detail)
         point = min(point, fresh, key=lambda candidate: candidate.value)
-    if math.isinf(point.value):
-        raise ValueError("X holds values whose squares overflow float64. Rescale its columns.")
+    if math.isinf(point.value) or (not start[1:].any() and _underflows(objective, point, 1e-140)):
+        raise ValueError(
+            "X holds values whose squares overflow or vanish in float64. Rescale its columns."
+        )
     return point
+
+
+def _underflows(objective: Objective, point: Point, smallest: float) -> bool:
+    """Whether a column pulls on its coefficient with next to no curvature to hold it."""
+    if point.sums.diagonal is None:
+        return False
+    flat = point.sums.diagonal + objective.penalty.l2 < smallest
+    return bool(flat.any() and (np.abs(point.gradient) > objective.penalty.l1)[flat].any())
 
 
 def _enter(

@@ -13,6 +13,7 @@ from ..kernels.parallel import run
 from ..penalty import Penalty
 from .linear import Factor, Operator
 
+MAX_SOLVES = 200  # in one step
 # From a face's mask and its gradient, the Hessian's solution on that face.
 FaceSolver = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -35,7 +36,7 @@ def _move_on_face(
     leaving = (direction * signs < 0) & (point != 0)
     first_zero = np.min(-point[leaving] / direction[leaving], initial=1.0)
     length = 1.0
-    for _ in range(12):
+    for _ in range(8):
         target = point + length * direction
         crossed = target * signs < 1e-12 * np.abs(point * signs)
         target[crossed] = 0
@@ -46,9 +47,14 @@ def _move_on_face(
             point[...] = target
             gradient += product
             return gain, length == 1 and not crossed.any()
-        # Up to the first zero, the objective is the face's own, and must fall.
-        length = length / 4 if length <= first_zero else max(first_zero, min(length / 4, length**2))
-    return 0.0, True
+        if length > first_zero:
+            length = max(first_zero, min(length / 4, length**2))
+        else:  # nothing changes sign on the way, so the objective is a parabola
+            fall, curvature = -np.vdot(pull, change), np.vdot(product, change)
+            if not 0 < fall < curvature:
+                break
+            length *= fall / curvature
+    return 0.0, not entering
 
 
 def explicit_step(
@@ -68,12 +74,28 @@ def explicit_step(
     def multiply(change: np.ndarray) -> np.ndarray:
         return (hessian @ change.ravel()).reshape(change.shape)
 
-    for _ in range(50):
-        run(Descend(hessian, l1, point.reshape(-1), gradient.reshape(-1), 10))
-        _, held = _move_on_face(point, gradient, penalty, solve, multiply, entering=False)
+    # Guess anew only once a face is solved. Otherwise descent brings back what the solve removed.
+    held, total, since_guess = True, 0.0, 0.0
+    for _ in range(MAX_SOLVES):
+        if held:
+            _settle(point, gradient, penalty, multiply)
+            run(Descend(hessian, l1, point.reshape(-1), gradient.reshape(-1), 10))
+        gain, held = _move_on_face(point, gradient, penalty, solve, multiply, entering=False)
         if held and not np.any((point == 0) & (np.abs(gradient) > penalty.l1 * (1 + 1e-9))):
             break
-    return penalty.balance(point - start)
+        total, since_guess = total + gain, since_guess + gain
+        if held:
+            if since_guess < 1e-9 * total:  # only rounding is left
+                break
+            since_guess = 0.0
+    return penalty.settle(point) - start
+
+
+def _settle(point: np.ndarray, gradient: np.ndarray, penalty: Penalty, multiply: Operator) -> None:
+    if point.shape[1] > 1:
+        settled = penalty.settle(point)
+        gradient += multiply(settled - point)
+        point[...] = settled
 
 
 def implicit_step(
@@ -87,4 +109,4 @@ def implicit_step(
         total += gain
         if (held or count % 2) and gain <= 0.02 * total:
             break
-    return penalty.balance(point - start)
+    return penalty.settle(point) - start

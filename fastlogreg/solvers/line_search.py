@@ -33,9 +33,13 @@ def slope(objective: Objective, point: Point, step: np.ndarray, leaving: bool = 
 
 
 def line_search(
-    objective: Objective, point: Point, step: np.ndarray, detail: Detail
+    objective: Objective, point: Point, step: np.ndarray, detail: Detail, stretch: bool
 ) -> tuple[Point | None, float]:
-    """The first acceptable point and its share of the step; None if rounding hides any progress."""
+    """The first acceptable point and its share of the step; None if rounding hides any progress.
+
+    With `stretch`, go further while it pays: where the loss falls exponentially, as on nearly
+    separated classes, a Newton step adds only about 1 to the margins.
+    """
     first_slope = slope(objective, point, step, leaving=True)
     noise = rounding(objective) * point.value
     length = 1.0
@@ -47,6 +51,14 @@ def line_search(
         rise, last_slope = trial.value - point.value, slope(objective, trial, step)
         # By convexity a slope that is still negative proves a fall, even one lost in rounding.
         if rise <= 1e-4 * length * first_slope + noise or last_slope <= 0:
+            # A step that L1 ends at a zero must end there.
+            if (
+                stretch
+                and length == 1
+                and last_slope < 0.33 * first_slope
+                and trial.coefficients[point.coefficients != 0].all()
+            ):
+                return _stretched(objective, point, step, trial)
             return trial, length
         if -first_slope * length < noise:
             break
@@ -54,3 +66,36 @@ def line_search(
         meeting = (last_slope * length - rise) / (last_slope - first_slope)
         length = min(max(meeting, 1e-6 * length), 0.7 * length)
     return None, 0.0
+
+
+def _stretched(
+    objective: Objective, point: Point, step: np.ndarray, best: Point
+) -> tuple[Point, float]:
+    length = 1.0
+    while length < 8:
+        trial = objective.evaluate(moved(objective, point, 2 * length * step), best.detail)
+        if trial.value >= best.value:
+            break
+        fell_steeply = trial.value < best.value / 2
+        best, length = trial, 2 * length
+        if not fell_steeply:
+            break
+    return best, length
+
+
+def find_leap(
+    objective: Objective, point: Point, step: np.ndarray, fall: float
+) -> np.ndarray | None:
+    """A multiple of `step`, however large, that lowers the value by `fall`.
+
+    An outlier's curvature keeps Newton steps tiny until it has faded, and so hides the pull of the
+    other rows. That pull outlasts the outlier's, while on separated data none is left.
+    """
+    for _ in range(100):
+        step = 6 * step
+        far = objective.evaluate(moved(objective, point, step))
+        if far.value < point.value - fall:
+            return step
+        if far.value > point.value * (1 + rounding(objective)) or slope(objective, far, step) >= 0:
+            break
+    return None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import blas, lapack
 
+TINY = 1e-150  # curvature given to a column that has none
 Operator = Callable[[np.ndarray], np.ndarray]
 
 
@@ -49,9 +50,8 @@ class Factor:
         if self._border.size:
             tail = top[:n_scores, size:].reshape(n_scores, -1, n_scores).swapaxes(0, 1)
             self.diagonal[size:] += tail.diagonal(axis1=1, axis2=2).ravel()
-        empty = self.diagonal == 0  # a constant column, whose gradient is zero too
         while True:
-            self.added = damping * self.diagonal + empty
+            self.added = damping * self.diagonal + TINY
             if self._decompose(top, tail, ridge + self.added):
                 return
             if damping > 1:

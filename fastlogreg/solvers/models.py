@@ -12,7 +12,7 @@ from ..data.source import Detail, Source, Sums
 from ..kernels.coefficients import scale_centred
 from ..objective import Objective, Point
 from . import lasso
-from .linear import Factor, Operator, add_multiple, assemble, conjugate_gradients
+from .linear import TINY, Factor, Operator, add_multiple, assemble, conjugate_gradients
 
 SAFETY = 4  # a Hessian's estimate of the gap is multiplied by this
 FLATTEST = (
@@ -128,7 +128,7 @@ class Hessian(Model):
         if self.penalty.has_l1:
             self._matrix = _completed(top, n_scores)
             diagonal = self._matrix.diagonal() + ridge
-            self._matrix.flat[:: len(ridge) + 1] = diagonal * (1 + self.damping) + (diagonal == 0)
+            self._matrix.flat[:: len(ridge) + 1] = diagonal * (1 + self.damping) + TINY
         else:
             self._factor = Factor(top, ridge, self.damping, n_scores)
 
@@ -175,7 +175,7 @@ class Hessian(Model):
             factor = Factor(face, -self.damping * face.diagonal(), self.damping)
         else:
             factor = self._factor
-        flattest = self._ridge[kept] + 1e-20 * factor.diagonal + (factor.diagonal == 0)
+        flattest = self._ridge[kept] + 1e-20 * factor.diagonal + TINY
         gains = factor.unresolved(pull[kept]) ** 2 / flattest
         return float(gains[kept >= point.coefficients.shape[1]].sum()) / 2
 
@@ -247,7 +247,7 @@ class Diagonal(Model):
             def solve(face: np.ndarray, pull: np.ndarray) -> np.ndarray:
                 inverse = self._inverse * face
                 return self._newton(
-                    lambda v: multiply(v) * face,
+                    lambda v: (multiply(v) + FLATTEST * self.diagonal * v) * face,
                     lambda v: self._scale(v, inverse)[0],
                     pull,
                     point,
@@ -309,4 +309,4 @@ class Blocks(Diagonal):
 
 
 def _reciprocal(values: np.ndarray) -> np.ndarray:
-    return 1 / (values + (values == 0))
+    return 1 / (values + TINY)

@@ -11,7 +11,7 @@ from ..data.source import Detail
 from ..objective import Objective, Point
 from . import planning
 from .curvature import Curvature, ratios
-from .line_search import line_search, moved, rounding, slope
+from .line_search import find_leap, line_search, moved, rounding
 from .models import Hessian
 from .planning import Plan
 
@@ -77,15 +77,17 @@ class Newton:
             curvature.restart(objective, point, planning.first_plan(objective))
         curvature.resume(objective)
         floor = SEPARATED * objective.null_value() if objective.penalty.has_free_slopes else 0.0
-        n_iter, n_idle, least = 0, 0, math.inf
+        n_iter, n_idle, least, values = 0, 0, math.inf, [point.value]
         while point.value > floor:
             curvature.cover(objective, point)
             model, goal = curvature.model_for(objective), gap * point.value
             remaining, leap = model.remaining(point), None
+            if isinstance(model, Hessian):
+                remaining = max(remaining, _still_falling(values, rounding(objective)))
             if remaining <= goal and curvature.assumed is not None:
-                point, verified, leap = self._verify(objective, point, goal)
-                if verified:
-                    return Solution(self._polish(objective, point, goal), Status.CONVERGED, n_iter)
+                point, status, leap = self._verify(objective, point, goal)
+                if status is not None:
+                    return Solution(self._polish(objective, point, goal), status, n_iter)
                 if leap is None:
                     continue
             if n_iter == max_iter:
@@ -106,12 +108,13 @@ class Newton:
                 idle = trial.value > point.value * (1 - rounding(objective))
                 n_idle = n_idle + 1 if idle and remaining > max(goal, least / 2) else 0
                 point, least, n_iter = trial, min(least, remaining), n_iter + 1
+                values.append(point.value)
                 if report is not None and report(point):
                     return Solution(point, Status.STOPPED, n_iter)
                 continue
 
             # No progress: blame the model, then the arithmetic.
-            n_idle = 0
+            n_idle, values = 0, [point.value]
             if not exact:
                 curvature.improve(objective, point)
             elif remaining <= goal:
@@ -134,10 +137,11 @@ class Newton:
             detail = Detail.DIAGONAL  # for `_verify`
         elif isinstance(model, Hessian) and model.source is source and planning.is_cheap(objective):
             detail = Detail.HESSIAN
-        trial, length = line_search(objective, point, step, detail)
+        exact = curvature.is_exact(objective, point)
+        trial, length = line_search(objective, point, step, detail, stretch=exact)
         if trial is None:
             return None
-        curvature.assumed = model.diagonal, curvature.is_exact(objective, point)
+        curvature.assumed = model.diagonal, exact
         if detail == Detail.HESSIAN:
             curvature.build(objective, trial, Plan(detail, source.n_rows))
         elif length < 0.3 and isinstance(model, Hessian):
@@ -148,17 +152,17 @@ class Newton:
 
     def _verify(
         self, objective: Objective, point: Point, goal: float
-    ) -> tuple[Point, bool, np.ndarray | None]:
+    ) -> tuple[Point, Status | None, np.ndarray | None]:
         """Check the model's claim that the goal is met against the curvature of all rows.
 
         Too much assumed curvature hides a gap. It may come from a sample, from an earlier point,
-        or from an outlier whose curvature fades with each step. If the claim fails, this either
+        or from an outlier whose curvature fades with each step. Returns a verdict, or else either
         changes the model or returns a step to take.
         """
         curvature = self.curvature
         model = curvature.model_for(objective)
         if model.certain():
-            return point, True, None
+            return point, Status.CONVERGED, None
         if point.detail < Detail.DIAGONAL:
             point = objective.evaluate(point.coefficients, Detail.DIAGONAL)
         assert curvature.assumed is not None
@@ -168,13 +172,15 @@ class Newton:
         if faded.any():
             if not was_exact:
                 curvature.improve(objective, point)
-                return point, False, None
-            leap = objective.penalty.balance(1000 * faded * model.step(objective, point, goal))
-            if _pull_outlasts(objective, point, leap):
-                return point, False, leap
-        if model.overlooked(point) > goal and (sharper := curvature.sharpen(objective, point)):
-            return sharper, False, None
-        return point, True, None
+                return point, None, None
+            step = objective.penalty.balance(faded * model.step(objective, point, goal))
+            if (leap := find_leap(objective, point, step, goal / 3)) is not None:
+                return point, None, leap
+        overlooked = model.overlooked(point)
+        if overlooked > goal and (sharper := curvature.sharpen(objective, point)):
+            return sharper, None, None
+        doubtful = overlooked > max(goal, 1e-6 * point.value)
+        return point, Status.STALLED if doubtful else Status.CONVERGED, None
 
     def _polish(self, objective: Objective, point: Point, goal: float) -> Point:
         model = self.curvature.model_for(objective)
@@ -184,13 +190,12 @@ class Newton:
         return trial if trial.value <= point.value * (1 + rounding(objective)) else point
 
 
-def _pull_outlasts(objective: Objective, point: Point, leap: np.ndarray) -> bool:
-    """Whether other rows still pull the same way, so far along that fading ones count for nothing.
-
-    If so, an outlier was hiding them. A pull that dies away is that of separated rows.
-    """
-    far = objective.evaluate(moved(objective, point, leap))
-    if math.isinf(far.value) or (pull := slope(objective, far, leap)) >= 0:
-        return False
-    farther = objective.evaluate(moved(objective, point, 2 * leap))
-    return not pull / 1000 < slope(objective, farther, leap) <= 0
+def _still_falling(values: list[float], noise: float) -> float:
+    """What slow, steady falls in value would still add up to: proof of a gap, whatever the model says."""
+    if len(values) < 3:
+        return 0.0
+    before, last = values[-3] - values[-2], values[-2] - values[-1]
+    if last <= noise * values[-1] or last < 0.3 * before:
+        return 0.0
+    rate = min(last / max(before, last), 0.9)
+    return 2 * last * rate / (1 - rate)

@@ -1,0 +1,42 @@
+"""Compile kernels ahead of their first use."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .estimator import LogisticRegression
+
+LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse": sparse.csr_matrix}
+
+
+def warmup(
+    *,
+    dtypes: Iterable[Any] = (np.float32, np.float64),
+    layouts: Iterable[str] = ("rows", "columns", "sparse"),
+    n_classes: Iterable[int] = (2, 3),
+    solvers: Iterable[str] = ("auto",),
+) -> None:
+    """Compile what fits and predictions on such data need, into this process and the disk cache.
+
+    Call it when building a container image or starting a server. Each combination takes a few
+    seconds the first time, so name only those that you use.
+
+    Parameters
+    ----------
+    dtypes : of X.
+    layouts : "rows" (C order), "columns" (Fortran order, and data frames) or "sparse".
+    n_classes : 2, and any larger number, which stands for all.
+    solvers : "auto" or "sgd".
+    """
+    layouts = list(layouts)
+    if unknown := set(layouts) - set(LAYOUTS):
+        raise ValueError(f"Unknown layouts {sorted(unknown)}: choose among {list(LAYOUTS)}.")
+    rng = np.random.default_rng(0)
+    tall, wide = rng.integers(0, 9, (40_000, 8)), rng.integers(0, 9, (60, 2000))
+    for dtype, layout, count, solver in itertools.product(dtypes, layouts, n_classes, solvers):
+        for values, options in (tall, {"l1_ratio": 1}), (tall, {"tol": 1e-7}), (wide, {"C": 0.01}):
+            X, y = LAYOUTS[layout](values.astype(dtype)), np.arange(len(values)) % min(count, 3)
+            LogisticRegression(solver=solver, **options).fit(X, y).predict_proba(X)
