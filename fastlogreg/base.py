@@ -15,18 +15,20 @@ from .data.matrices import FLOAT32, FLOAT64
 from .data.problem import Problem, from_public, in_memory
 from .data.weights import checked_offsets
 from .explain import summary_of
+from .export import to_sklearn
 from .inference.summary import Options
 from .inference.table import Summary
 from .kernels import passes
 from .parameters import check_parameters, gap_for, thread_limit
 from .training import Settings
+from .versions import Callbacks
 
 OPTIONAL_ATTRIBUTES = ("feature_names_in_", "categories_", "stream_state_")
 # Each model's level tables. They are kept outside it, since its attributes are plain data.
 _LOOKUPS: WeakKeyDictionary[Any, dict[int, Any]] = WeakKeyDictionary()
 
 
-class LinearModel:
+class LinearModel(Callbacks):
     """Comes before scikit-learn's class among the bases, so that these methods replace its own."""
 
     classes_: np.ndarray
@@ -177,6 +179,21 @@ class LinearModel:
             Intervals have the level 1 - alpha.
         """
         return summary_of(self, X, y, sample_weight, offset, Options(cov_type, clusters, alpha))
+
+    def to_sklearn(self) -> Any:
+        """A fitted `LogisticRegression` of scikit-learn's, which predicts the same without Numba.
+
+        Raises a ValueError for a model with categorical columns or an offset.
+        """
+        return to_sklearn(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
+        tags.classifier_tags.multi_class = not (
+            self.solver == "liblinear" or self.multi_class == "ovr" or getattr(self, "firth", False)
+        )
+        return tags
 
 
 def present(values: np.ndarray, output: int, classes: Any) -> np.ndarray:

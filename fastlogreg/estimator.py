@@ -16,6 +16,7 @@ from .progress import Progress
 from .solvers.newton import Status
 from .streaming import PartialFit, state_after_fit
 from .training import Settings, objective_for, public_coefficients, train
+from .versions import with_callbacks
 
 
 class LogisticRegression(PartialFit, linear_model.LogisticRegression):
@@ -192,6 +193,7 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         )
         return self._fit(problem, settings, {"X": None, "y": None, "sample_weight": None})
 
+    @with_callbacks
     def _fit(self, problem: Problem, settings: Settings, data: dict[str, Any]) -> Self:
         self._check_multiclass(problem.classes)
 

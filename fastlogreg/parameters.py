@@ -70,6 +70,7 @@ RULES: dict[str, Rule] = {
     "shuffle": _BOOLEAN,
     "firth": _BOOLEAN,
     "refit": _BOOLEAN,
+    "use_legacy_attributes": _either(_BOOLEAN, _one_of("auto", "warn")),
 }
 
 

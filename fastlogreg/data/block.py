@@ -90,15 +90,19 @@ class Block(Source):
         return (self._starts[:, None] + np.arange(self._run)).ravel()[: self.n_rows]
 
     def margins(self, coefficients: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        """Of centred coefficients, in float64 and without offsets, with shape (rows, scores)."""
-        cost = self.pass_cost - CALL_COST
+        """Of centred coefficients, in float64 and without offsets, with shape (rows, scores).
+
+        Several models may stand side by side, as further scores.
+        """
+        n_scores = coefficients.shape[1]
+        cost = self.n_rows * self.matrix.row_cost(n_scores)
         job = Predict(
-            self.scan(centre, FLOAT64, False, count_parts(cost)),
-            self.link,
+            self.scan(centre, FLOAT64, n_scores > 1, count_parts(cost)),
+            link_for(n_scores),
             Targets(_NO_LABELS, _NO_WEIGHTS, _NO_WEIGHTS, 1.0, _NO_OFFSETS),
             pack(self.matrix, coefficients, FLOAT64),
             passes.MARGINS,
-            np.empty((self.n_rows, self.n_scores)),
+            np.empty((self.n_rows, n_scores)),
             np.empty(0, np.intp),
             np.zeros(count_parts(cost)),
         )
