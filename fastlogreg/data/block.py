@@ -221,8 +221,6 @@ def predict(
     cost = n_rows * matrix.row_cost(n_scores)
     n_parts = count_parts(cost)
     shape = matrix.tile_shape(FLOAT64, n_scores > 1)
-    if n_rows < shape.n_rows:  # clearing a whole tile would outlast the work
-        shape = matrix.tile_shape(FLOAT64, False)
     centre = np.zeros(padded(matrix.n_numeric, SPAN))
     job = Predict(
         Scan(matrix.layout, centre, shape, _ROW_ZERO, n_rows, 0, n_rows, n_parts),
