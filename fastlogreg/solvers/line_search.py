@@ -33,7 +33,7 @@ def slope(objective: Objective, point: Point, step: np.ndarray, leaving: bool = 
 
 
 def line_search(
-    objective: Objective, point: Point, step: np.ndarray, detail: Detail, stretch: bool
+    objective: Objective, point: Point, step: np.ndarray, detail: Detail, stretch: bool = False
 ) -> tuple[Point | None, float]:
     """The first acceptable point and its share of the step; None if rounding hides any progress.
 
