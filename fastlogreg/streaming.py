@@ -139,8 +139,6 @@ class PartialFit(LinearModel):
         offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
         """
         settings, fitted = self._settings(), hasattr(self, "classes_") and hasattr(self, "coef_")
-        if settings.firth:
-            raise ValueError("partial_fit cannot make Firth's fit. Set firth=False.")
         state = (fitted and getattr(self, "stream_state_", None)) or _new_state(settings)
         classes = self._stream_classes(classes)
         if fitted:

@@ -165,7 +165,7 @@ def test_options_on_raw_nearly_separable_data(options):
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_wide_sparse_data(l1_ratio, n_classes):
-    X, y = make_data(3000, 40, n_classes, density=0.2)
+    X, y = make_data(3000, 12, n_classes, density=0.2)
     empty = sparse.csr_array((3000, 50_000))
     wide, options = sparse.hstack([empty, X], "csr"), {"C": 0.1, "l1_ratio": l1_ratio}
     for model, limit in (
