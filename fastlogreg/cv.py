@@ -247,13 +247,13 @@ uses_offset_, loss_curve_, solver_
             score = self._scorer(scoring, for_scorer, problem, data, Cs)
             results = search(problem, objective, settings, folds, ratios, Cs, score, watcher)
             r, c = results.best(by_fold=not self.refit)
-            coefficients = results.coefficients[np.arange(len(folds)), r, c].mean(axis=0)
             C, ratio = (Cs[c[0]], ratios[r[0]]) if self.refit else (Cs[c].mean(), ratios[r].mean())
             settings = settings._replace(C=float(C), l1_ratio=float(ratio))
             attributes = self._tables(problem, results, settings, Cs, ratios, has_ratios)
             if self.refit:
-                attributes |= self._refit(problem, objective, settings, coefficients, task)
+                attributes |= self._refit(problem, objective, settings, task)
             else:
+                coefficients = results.coefficients[np.arange(len(folds)), r, c].mean(axis=0)
                 attributes |= self._attributes(problem, coefficients) | {"loss_curve_": []}
         attributes["converged_"] = results.converged and attributes.get("converged_", True)
         attributes["n_passes_"] = objective.rows_read[0] / block.n_rows
@@ -287,7 +287,7 @@ uses_offset_, loss_curve_, solver_
             arguments, scores = _take(params, block, rows), []
             for C, coefficients in zip(Cs, models, strict=True):
                 model = LogisticRegression(C=C, l1_ratio=l1_ratio, n_threads=block.n_threads)
-                vars(model).update(self._attributes(problem, coefficients))
+                model._adopt(self._attributes(problem, coefficients))
                 offset = block.targets.offsets[rows] if problem.has_offset else None
                 scores.append(scorer(_bound(model, offset), X, problem.classes[y], **arguments))
             return scores
@@ -299,7 +299,6 @@ uses_offset_, loss_curve_, solver_
         problem: Problem,
         objective: Objective,
         settings: Settings,
-        start: np.ndarray,
         task: Task,
     ) -> dict[str, Any]:
         def describe(point: Point) -> dict[str, Any]:
@@ -307,7 +306,8 @@ uses_offset_, loss_curve_, solver_
 
         objective = objective.with_penalty(penalty_for(problem, settings))
         progress = Progress(self, describe, {}, task)
-        solution = train(problem, objective, settings, objective.centred(start), progress)
+        # From scratch, which costs little and gives what LogisticRegression would at this C.
+        solution = train(problem, objective, settings, None, progress)
         attributes = describe(solution.point)
         progress.finish(attributes)
         converged = solution.status == Status.CONVERGED

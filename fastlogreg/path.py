@@ -30,7 +30,7 @@ class Path(NamedTuple):
 
 def checked_grid(Cs: Any) -> np.ndarray:
     """The values of C. A count stands for scikit-learn's grid, from 1e-4 to 1e4."""
-    if isinstance(Cs, Integral) and Cs >= 1:
+    if isinstance(Cs, Integral) and int(Cs) >= 1:
         return np.logspace(-4, 4, int(Cs))
     grid = np.array(Cs)
     if grid.ndim != 1 or grid.dtype.kind not in "iuf" or not grid.size or not (grid > 0).all():

@@ -1,0 +1,38 @@
+"""scikit-learn's estimator checks, and its own tests of logistic regression, on our classes."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastlogreg import LogisticRegression, LogisticRegressionCV
+
+
+@parametrize_with_checks(
+    [
+        LogisticRegression(),
+        LogisticRegression(solver="sgd"),
+        LogisticRegressionCV(),
+    ]
+)
+def test_estimator_checks(estimator, check):
+    if "sample_weight_equivalence" in check.func.__name__:
+        # These compare two fits to seven digits, which is more than the default gap gives to SGD
+        # or to the nearly unpenalised model that the search picks on their separable rows.
+        if estimator.solver == "sgd":
+            estimator = clone(estimator).set_params(tol=1e-18, max_iter=1000)
+        elif isinstance(estimator, LogisticRegressionCV):
+            estimator = clone(estimator).set_params(tol=1e-6)
+    check(estimator)
+
+
+def test_scikit_learns_own_tests():
+    command = [sys.executable, "-m", "pytest", "-p", "tests.sklearn_plugin", "-q", "--tb=short"]
+    command += ["-p", "no:cacheprovider", "-W", "ignore"]
+    command += ["--pyargs", "sklearn.linear_model.tests.test_logistic"]
+    result = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert int(re.search(r"(\d+) passed", result.stdout)[1]) >= 150
