@@ -30,11 +30,6 @@ def read_elsewhere(
             "and Dask collections do not allow. Use solver='auto', which is exact in a few reads, "
             "or pass each batch to partial_fit."
         )
-    if hasattr(model, "cv"):
-        raise ValueError(
-            "Cross-validation needs the rows in memory, to split them into folds. Choose C on a "
-            "sample, and then fit LogisticRegression on the batches or the Dask collection."
-        )
     parts: Parts
     if is_dask(X):
         parts = Partitions(X, y, sample_weight, offset, model._threads())

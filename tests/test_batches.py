@@ -1,5 +1,6 @@
 """`fit_batches` and `parquet_batches` reach the optimum of all rows in a few reads."""
 
+import itertools
 import pickle
 import subprocess
 import sys
@@ -96,7 +97,7 @@ class TestOptimum:
         X, y = make_data(3000)
         weights = (np.arange(len(y)) >= 2000) * 1.0
         cuts = [0, 0, 1, 2000, 2000, 2001, 3000, 3000]
-        batches = [(X[a:b], y[a:b], weights[a:b]) for a, b in zip(cuts, cuts[1:], strict=False)]
+        batches = [(X[a:b], y[a:b], weights[a:b]) for a, b in itertools.pairwise(cuts)]
         model = LogisticRegression().fit_batches([([], []), *batches])
         assert gap(model, X, y, weights) < 1e-6
 

@@ -1,7 +1,6 @@
 """Fits and lazy predictions on Dask collections, in threads and on a cluster of processes."""
 
 import os
-import pickle
 import signal
 
 import dask
@@ -12,8 +11,10 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, wait
 from scipy import sparse
+from statsmodels.api import Logit
 
 from fastlogreg import LogisticRegression
+from fastlogreg.cv import LogisticRegressionCV
 from fastlogreg.data import reservoir
 from fastlogreg.data.partitions import Partitions
 from tests.reference import gap, make_data
@@ -107,18 +108,39 @@ def test_predictions_are_lazy_and_outlive_a_new_fit(method, dtype):
         np.testing.assert_allclose(lazy.compute(), expected, rtol=1e-6, atol=1e-9)
 
 
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
+def test_summary(cov_type):
+    frame, y, X = make_table()
+    frame = frame.replace("10", "A")
+    rows = dd.from_pandas(frame, npartitions=5)
+    summary = LogisticRegression(C=np.inf).fit(rows, y).summary(rows, y, cov_type=cov_type)
+    design = np.column_stack([np.ones(len(y)), np.delete(X, [0, 6], axis=1)])
+    peer = Logit(y == "yes", design).fit(disp=False, cov_type=cov_type.replace("1", "0"))
+    factor = np.sqrt(len(y) / peer.df_resid) if cov_type == "HC1" else 1
+    np.testing.assert_allclose(summary.std_err.ravel(), factor * peer.bse, rtol=1e-4)
+
+
+def test_firth():
+    model = LogisticRegression(C=np.inf, firth=True).fit(da.from_array(X[:60], (25, 7)), y[:60])
+    design = np.column_stack([np.ones(60), X[:60] / X.std(axis=0)])
+    p = model.predict_proba(X[:60])[:, 1]
+    leverage = (np.linalg.qr(design * np.sqrt(p * (1 - p))[:, None])[0] ** 2).sum(axis=1)
+    assert abs(design.T @ (y[:60] - p + leverage * (0.5 - p))).max() < 1e-2
+
+
 def test_refusals_need_no_read():
     rows, fitted = da.from_array(X, (1000, 7)), LogisticRegression().fit(X, y)
     with dask.config.set(scheduler=refuse_to_compute):
         for call, message in [
             (lambda: LogisticRegression(solver="sgd").fit(rows, y), "partial_fit"),
+            (lambda: LogisticRegressionCV().fit(rows, y), "memory"),
             (lambda: LogisticRegression().fit(rows, None), "y is None"),
             (lambda: LogisticRegression().fit(rows, y[1:]), "4000 rows and y has 3999"),
             (lambda: LogisticRegression().fit(rows[:, 0], y), "two dimensions"),
             (lambda: fitted.predict(rows[:, 1:]), "6 features"),
             (lambda: fitted.predict(frame_of(y, 2)), "two dimensions"),
         ]:
-            with pytest.raises(ValueError, match=message):
+            with pytest.raises((ValueError, TypeError), match=message):
                 call()
 
 
@@ -179,6 +201,10 @@ def test_a_worker_that_dies_in_mid_fit_changes_nothing(monkeypatch, tmp_path):
         model = LogisticRegression(**settings).fit(rows, table["y"])
         assert len(pids - set(client.run(os.getpid).values())) == 1
         predicted = model.predict(rows).compute()
-    assert pickle.dumps(model.coef_) == pickle.dumps(undisturbed.coef_)
+        unpenalised = LogisticRegression(C=np.inf, **settings).fit(rows, table["y"])
+        summary = unpenalised.summary(rows, table["y"], cov_type="HC0")
+    np.testing.assert_array_equal(model.coef_, undisturbed.coef_)
     assert gap(model, X, y) < 1e-6
     np.testing.assert_array_equal(predicted, model.predict(frame))
+    local = unpenalised.summary(frame, y, cov_type="HC0")
+    np.testing.assert_allclose(summary.std_err, local.std_err, rtol=1e-6)
