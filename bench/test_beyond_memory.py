@@ -22,7 +22,7 @@ MAX_READS = 4
 MAX_EXTRA_MB = 1500
 PEER_SECONDS = 12  # a dask-ml solver is given up once a trial has taken this long
 # Its tolerances do not map to a gap, so it gets the fewest iterations that suffice.
-PEER_ITERATIONS = {"newton": (3, 4, 5, 6, 8), "lbfgs": (8, 11, 15, 20, 30), "admm": (2, 6, 20)}
+PEER_ITERATIONS = {"newton": (1, 2, 3, 4, 6), "lbfgs": (8, 11, 15, 20, 30), "admm": (2, 6, 20)}
 
 
 class Generated:
@@ -150,7 +150,7 @@ def collections(client, arena_of):
 
 
 def traffic(client, fit):
-    """The graphs that `fit` runs, and the bytes that workers send to each other and to the client."""
+    """The graphs that `fit` runs, and the bytes that workers send to each other or the client."""
     import dask
 
     def of_worker(dask_worker):

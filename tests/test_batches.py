@@ -139,7 +139,7 @@ class TestOptimum:
         model = LogisticRegression(C=C).fit_batches(batches)
         assert model.categories_ == {0: ["10", "a", "b", "c", "rare"], 2: ["u", "v"]}
         assert list(model.feature_names_in_) == list(frame)
-        assert (model.coef_[0, [0, 6]] == 0).all() == (C == np.inf)
+        assert (model.coef_[0, [0, 6]] == 0).all() == (np.inf == C)
         assert gap(model, X, y) < 1e-6
 
     def test_categories_alone_with_missing_values(self):

@@ -222,6 +222,6 @@ def _matrix(piece: Piece, schema: Schema, places: np.ndarray | None) -> Matrix:
         names, kept = schema.categories[feature], ranks[features == feature]
         code_of = {names[rank]: code for code, rank in enumerate(kept)}
         values = piece.levels[:, sorted(schema.categories).index(feature)]
-        codes = np.array([code_of.get(value, -1) for value in values], np.int32)
-        categories.append(Category(codes, np.arange(-1, len(kept)), len(kept)))
+        codes = [code_of.get(value, -1) for value in values]
+        categories.append(Category(np.array(codes, np.int32), np.arange(-1, len(kept)), len(kept)))
     return TableMatrix(list(piece.numeric.T.copy()), categories, len(piece.draws))

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from joblib import cpu_count
+
 from .batch import Fingerprint, changed, naming
+from .parquet import ParquetBatches
 from .remote import Parts
 from .source import T
 from .survey import Survey
@@ -39,6 +42,8 @@ class Stream(Parts):
                 "batches must be a re-iterable of (X, y), or a function that returns an iterator "
                 f"of them. Got a {type(batches).__name__}. For a file, use parquet_batches."
             )
+        if n_threads is None and isinstance(batches, ParquetBatches) and cpu_count() == 2:
+            n_threads = 1  # a second thread would spin between batches, on the reader's core
         self._batches, self.n_threads = batches, n_threads
 
     def _start(self) -> Iterator[Any]:
