@@ -96,7 +96,7 @@ def summarise(
     def public(values: np.ndarray) -> np.ndarray:
         return values[terms, 0] if values.shape[1] == 1 else values[terms, 1:].T
 
-    coef = objective.uncentred(against_first(estimate.coefficients))
+    coef = against_first(objective.uncentred(estimate.coefficients))
     coef[estimate.separated] = np.nan
     coef[estimate.escape > 0], coef[estimate.escape < 0] = np.inf, -np.inf
     collinear, separated = (
@@ -218,7 +218,7 @@ def _unpenalised(objective: Objective, start: np.ndarray, slack: float) -> Estim
     undetermined = information.undetermined(centre) & free
     collinear, escape = undetermined, np.zeros(objective.shape)
     if separation is not None:
-        escape = np.sign(objective.uncentred(separation.direction)) * undetermined
+        escape = np.sign(against_first(objective.uncentred(separation.direction))) * undetermined
         collinear = Information(design_gram(objective), free).undetermined(centre) & (escape == 0)
     separated = undetermined & ~collinear
     return Estimate(limit, coefficients, loss, information, collinear & free, separated, escape)
