@@ -193,7 +193,7 @@ class Reservoir:
     ) -> Block:
         """The sample with the columns at `places`, weighted so that its classes have `totals`."""
         piece = _joined(self._pieces)
-        codes = classes.searchsorted(piece.labels).astype(code_dtype(len(classes)))
+        codes: np.ndarray = classes.searchsorted(piece.labels).astype(code_dtype(len(classes)))
         weights = piece.weights / piece.chances
         sampled = np.bincount(codes, weights, len(classes))
         weights *= (totals / np.where(sampled > 0, sampled, 1))[codes]
