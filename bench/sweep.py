@@ -80,7 +80,8 @@ class Case:
         if self.layout == "categories":
             frame = pd.DataFrame(X).add_prefix("x")
             for name in frame.columns[:3]:
-                frame[name] = pd.qcut(frame[name], rng.integers(2, 40), labels=False).astype(str)
+                bins = pd.qcut(frame[name], rng.integers(2, 40), labels=False)
+                frame[name] = "bin " + bins.astype(str)
             return table_problem(frame, y, self.dtype)
         if self.layout == "frame":
             return Problem(X, y, frame=pd.DataFrame(X).add_prefix("x"))

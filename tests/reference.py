@@ -75,6 +75,9 @@ class Reference:
             newton, steepest = np.zeros((2, len(theta)))
             newton[free] = -scale * np.linalg.solve(scaled, scale * pull[free])
             steepest[free] = -(scale**2) * pull[free]
+            if self.n_scores > 1:  # moving all classes together only adds rounding errors
+                by_class = newton.reshape(self.n_scores, -1)
+                by_class -= by_class.mean(axis=0) * (self.l1[: by_class.shape[1]] == 0)
             trials = [theta + t * newton for t in (64, 8, 1, 0.5, 0.1, 1e-2, 1e-4, 1e-7)]
             trials += [theta + t * steepest for t in (1, 0.1, 1e-2, 1e-3)]
             trials = [np.where(trial * signs < 0, 0, trial) for trial in trials]

@@ -35,7 +35,12 @@ SIGMOID = "import fastlogreg; print(fastlogreg.sigmoid([0.0])[0], fastlogreg.__f
 def python(*arguments, folder=ROOT, **variables):
     environment = {**os.environ, "PYTHONPATH": str(folder), **variables}
     done = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True, timeout=900
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=900,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -48,6 +53,8 @@ def thread_settings():
 def test_results_are_identical_at_any_thread_count():
     code = """
 from scipy import sparse
+from fastlogreg.kernels import parallel
+parallel.TIME_SLICE = 0  # use the threads even on a busy machine
 for n_classes in 2, 3:
     X, y = make_data(60_000, 10, n_classes)
     for X in X, np.asfortranarray(X), sparse.csr_array(X):
@@ -58,7 +65,9 @@ for n_classes in 2, 3:
 
 @pytest.mark.parametrize("layer", ["workqueue", "omp", "tbb"])
 def test_python_threads_fork_and_spawn(layer, tmp_path):
-    probe = subprocess.run([sys.executable, "-c", f"import numba.np.ufunc.{layer}pool"], capture_output=True)
+    probe = subprocess.run(
+        [sys.executable, "-c", f"import numba.np.ufunc.{layer}pool"], capture_output=True
+    )
     if layer != "workqueue" and probe.returncode:
         pytest.skip(f"Numba's {layer} layer is not installed")
     code = f"""
@@ -86,8 +95,13 @@ def test_joblib_workers():
 
 @pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two threads")
 def test_thread_limits_are_honoured(monkeypatch):
+    monkeypatch.setattr(parallel, "TIME_SLICE", 0)  # a busy machine would also run them alone
     sizes, launch = set(), parallel._launch
-    monkeypatch.setattr(parallel, "_launch", lambda job, team, spare: (sizes.add(team.size), launch(job, team, spare)))
+    monkeypatch.setattr(
+        parallel,
+        "_launch",
+        lambda job, team, spare: (sizes.add(team.size), launch(job, team, spare)),
+    )
     X, y = make_data(60_000, 10)
     with threadpool_limits(1):
         LogisticRegression().fit(X, y)
@@ -133,7 +147,9 @@ def test_long_passes_are_cut_into_launches(monkeypatch):
 def installed(tmp_path):
     """A copy of the package with no compile cache, and a way to run it."""
     package = tmp_path / "fastlogreg"
-    shutil.copytree(Path(fastlogreg.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        Path(fastlogreg.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
 
     def run(**variables):
         output = python("-c", SIGMOID, folder=tmp_path, NUMBA_CACHE_DIR="", **variables)
@@ -171,7 +187,9 @@ def test_no_writable_folder(installed):
 
 def test_kernels_pass_with_bounds_checks():
     selection = "test_sums and float32 and not 700"
-    output = python("-m", "pytest", "-q", "tests/test_kernels.py", "-k", selection, NUMBA_BOUNDSCHECK="1")
+    output = python(
+        "-m", "pytest", "-q", "tests/test_kernels.py", "-k", selection, NUMBA_BOUNDSCHECK="1"
+    )
     assert " passed" in output
     code = """
 import pytest

@@ -200,7 +200,7 @@ def _run_scan(job: Sum | Predict, cost: float, n_threads: int | None) -> None:
     for begin, end in ranges:
         if len(ranges) > 1:
             job = job._replace(scan=job.scan._replace(begin=begin, end=end))
-        run(job, job.scan.n_parts, n_threads)
+        run(job, job.scan.n_parts, n_threads, cost=cost)
 
 
 def predict(

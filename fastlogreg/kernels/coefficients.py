@@ -78,10 +78,11 @@ def scale_centred(
 
     Returns the solution, with its `balanced` rows summing to zero, and its product with `gradient`.
     """
-    n_scores, n_parts = gradient.shape[1], count_parts(2 * gradient.size + 8 * len(gradient), 16)
+    cost = 3 * gradient.size + 8 * len(gradient)
+    n_scores, n_parts = gradient.shape[1], count_parts(cost, 16)
     shifts, products = np.zeros((n_parts, n_scores + 64)), np.zeros(n_parts)
     job = Scale(gradient, means, factors, np.empty(gradient.shape), balanced, shifts, products)
-    run(job, n_parts, n_threads)
+    run(job, n_parts, n_threads, cost=cost)
     shift = shifts.sum(axis=0)[:n_scores]
     job.out[0] -= shift - balanced[0] * shift.mean()
     return job.out, float(products.sum())

@@ -8,8 +8,10 @@ jobs, and each job once for both serial and parallel runs.
 
 import contextlib
 import functools
+import math
 import os
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -28,6 +30,7 @@ from .compilation import OPTIONS, VariantCache, generic
 PART_COST = 150_000  # less work than this does not repay waking a thread
 LAUNCH_COST = 400_000_000  # Python must regain control this often, to answer Ctrl-C
 MAX_PARTS = 128
+TIME_SLICE = 0.01  # seconds that a scheduler may keep a thread waiting
 
 _BYTES = ir.IntType(8).as_pointer()
 _TASK = ir.FunctionType(ir.VoidType(), [_BYTES])
@@ -146,6 +149,7 @@ class _Guard:
     def __init__(self) -> None:
         self.loop = threading.Lock()
         self.blas = threading.Lock()
+        self.busy_until = 0.0
         self.blas_users = 0
         self.blas_threads: list[int] = []
 
@@ -159,27 +163,46 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_guard.after_fork)
 
 
-def run(job: Any, n_parts: int = 1, n_threads: int | None = 1, *, nested: bool = False) -> None:
+def run(
+    job: Any,
+    n_parts: int = 1,
+    n_threads: int | None = 1,
+    *,
+    nested: bool = False,
+    cost: float = math.inf,
+) -> None:
     """Do all parts of `job` on up to `n_threads` threads; None means all that are allowed.
 
     A `nested` job runs on this thread, and is handed the team for jobs that it launches itself.
     """
-    if n_parts == 1 or n_threads == 1 or not _guard.loop.acquire(blocking=False):
+    start, seconds_alone = time.perf_counter(), cost / 2e9
+    short = seconds_alone < TIME_SLICE
+    alone = n_parts == 1 or n_threads == 1 or (short and start < _guard.busy_until)
+    if alone or not _guard.loop.acquire(blocking=False):
         _launch(job, ALONE, ALONE)
         return
     try:
-        before = numba.get_num_threads()
-        if n_threads is None:  # Numba ignores threadpoolctl's limits, so read them
-            n_threads = min([before, *(p.num_threads for p in _pools("openmp").lib_controllers)])
-        size = min(n_threads, n_parts, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-        team = Team(_compiled_loop().address, size) if size > 1 else ALONE
-        try:
-            numba.set_num_threads(size)
-            _launch(job, *((ALONE, team) if nested else (team, ALONE)))
-        finally:
-            numba.set_num_threads(before)
+        _run_together(job, n_parts, n_threads, nested)
     finally:
         _guard.loop.release()
+    # On a busy machine the loop waits a whole time slice for its last thread, which would make
+    # short passes many times slower. After such a wait they run alone for a while.
+    end = time.perf_counter()
+    if short and end - start > 2 * seconds_alone + TIME_SLICE / 4:
+        _guard.busy_until = end + 10 * TIME_SLICE
+
+
+def _run_together(job: Any, n_parts: int, n_threads: int | None, nested: bool) -> None:
+    before = numba.get_num_threads()
+    if n_threads is None:  # Numba ignores threadpoolctl's limits, so read them
+        n_threads = min([before, *(pool.num_threads for pool in _pools("openmp").lib_controllers)])
+    size = min(n_threads, n_parts, numba.config.NUMBA_NUM_THREADS)
+    team = Team(_compiled_loop().address, size) if size > 1 else ALONE
+    try:
+        numba.set_num_threads(size)
+        _launch(job, *((ALONE, team) if nested else (team, ALONE)))
+    finally:
+        numba.set_num_threads(before)
 
 
 def count_parts(cost: float, most: float = MAX_PARTS) -> int:

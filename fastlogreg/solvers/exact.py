@@ -125,8 +125,11 @@ def _enter(
 def _is_wide_lasso(objective: Objective) -> bool:
     if not objective.penalty.has_l1 or objective.shape[0] <= 4 * FIRST_WORKING_SET:
         return False
-    plan = planning.first_plan(objective)
-    return plan.detail != Detail.HESSIAN or objective.source.n_rows < 4 * objective.shape[0]
+    price = planning.cost(objective, planning.sized_plan(objective, Detail.HESSIAN, 1))
+    return (
+        price > 15 * planning.pass_cost(objective)
+        or objective.source.n_rows < 4 * objective.shape[0]
+    )
 
 
 def _solve_on_working_sets(

@@ -50,7 +50,8 @@ def line_search(
             continue
         rise, last_slope = trial.value - point.value, slope(objective, trial, step)
         # By convexity a slope that is still negative proves a fall, even one lost in rounding.
-        if rise <= 1e-4 * length * first_slope + noise or last_slope <= 0:
+        proved = last_slope <= 0 and rise <= 1e3 * noise
+        if proved or rise <= 1e-4 * length * first_slope + noise:
             # A step that L1 ends at a zero must end there.
             if (
                 stretch

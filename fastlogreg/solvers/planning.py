@@ -39,7 +39,7 @@ def cost(objective: Objective, plan: Plan) -> float:
     n_factors = {Detail.POOLED: 3, Detail.CLASSES: source.n_scores}.get(plan.detail, 1)
     if height > MAX_FACTORED or n_factors * height * width > MAX_ENTRIES:
         return math.inf
-    factoring = height * width * (40 + width / 30 if height == width else 40 + height / 10)
+    factoring = height * width * (60 + (width / 20 if height == width else height / 10))
     summing = source.pass_cost + plan.detail.n_grams(source.n_scores) * source.gram_cost
     return share * summing + n_factors * (factoring + 100_000)
 
@@ -65,7 +65,9 @@ def first_plan(objective: Objective) -> Plan:
         return Plan(Detail.HESSIAN, source.n_rows)
     for detail in _kinds(objective):
         plan = sized_plan(objective, detail, 1e6 if detail == Detail.HESSIAN else 1)
-        if cost(objective, plan) <= AFFORDABLE * pass_cost(objective):
+        # Without a Hessian, an L1 step takes far more passes than a smooth one.
+        budget = AFFORDABLE * (8 if objective.penalty.has_l1 else 1)
+        if cost(objective, plan) <= budget * pass_cost(objective):
             return plan
     return Plan(Detail.MEANS, source.n_rows)
 
