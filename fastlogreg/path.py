@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .beyond_memory import is_elsewhere
 from .data.inputs import read_training
 from .data.labels import encode_labels
 from .data.problem import Problem, in_memory
@@ -143,6 +144,8 @@ n_threads
         `intercepts` of shape (n_Cs, 1 or n_classes), `n_iter` and the coefficients' `names`.
     """
     check_parameters(locals(), "logistic_regression_path")
+    if is_elsewhere(X, y):
+        raise TypeError("A path needs X in memory. Compute it first, or choose C on a sample.")
     grid = checked_grid(Cs)
     settings = Settings(
         l1_ratio=float(l1_ratio or 0),

@@ -17,6 +17,7 @@ from fastlogreg import LogisticRegression
 from fastlogreg.cv import LogisticRegressionCV
 from fastlogreg.data import reservoir
 from fastlogreg.data.partitions import Partitions
+from fastlogreg.path import logistic_regression_path
 from tests.reference import gap, make_data
 from tests.test_batches import make_table
 
@@ -133,6 +134,7 @@ def test_refusals_need_no_read():
     with dask.config.set(scheduler=refuse_to_compute):
         for call, message in [
             (lambda: LogisticRegression(solver="sgd").fit(rows, y), "partial_fit"),
+            (lambda: logistic_regression_path(rows, y), "memory"),
             (lambda: LogisticRegressionCV().fit(rows, y), "memory"),
             (lambda: LogisticRegression().fit(rows, None), "y is None"),
             (lambda: LogisticRegression().fit(rows, y[1:]), "4000 rows and y has 3999"),

@@ -63,7 +63,7 @@ def read_training(
     schema = Schema(X.shape[1], names)
     if reader is None:
         return _array_design(X, schema)
-    named = _positions(categorical_features, schema)
+    named = named_positions(categorical_features, schema)
     numeric, found = _read_columns(X, reader, schema, named, infer=True)
     categories, declared, matched = {}, {}, {}
     for j, values in found.items():
@@ -158,7 +158,7 @@ def _check_size(X: Any) -> None:
             )
 
 
-def _positions(categorical_features: Any, schema: Schema) -> set[int]:
+def named_positions(categorical_features: Any, schema: Schema) -> set[int]:
     """The columns that `categorical_features` names."""
     if categorical_features is None:
         return set()

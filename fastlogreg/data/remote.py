@@ -12,7 +12,7 @@ import numpy as np
 
 from .batch import Fingerprint, fingerprint, read_batch
 from .block import Block
-from .inputs import Design, Schema, _positions, read_like
+from .inputs import Design, Schema, named_positions, read_like
 from .labels import code_dtype
 from .problem import Problem, checked_class_weights
 from .source import CALL_COST, Request, Source, Sums, T
@@ -156,7 +156,7 @@ def remote_problem(
         raise ValueError("The data has no rows: a fit needs at least one sample of each class.")
     schema, classes, totals = survey.schema, survey.classes, survey.totals
     by_class = checked_class_weights(class_weight, classes, totals)
-    inferred = set(schema.categories or ()) - _positions(categorical_features, schema)
+    inferred = set(schema.categories or ()) - named_positions(categorical_features, schema)
     warn_of_doubtful_levels(schema, survey.n_rows, inferred)
     places, width, columns = _layout(schema, drop_first)
     sample = survey.reservoir.block(

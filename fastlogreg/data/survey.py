@@ -6,7 +6,7 @@ import narwhals.stable.v2 as narwhals
 import numpy as np
 
 from .batch import Batch, Fingerprint, fingerprint, read_batch
-from .inputs import Design, Schema, _positions, merge_schemas, read_training
+from .inputs import Design, Schema, merge_schemas, named_positions, read_training
 from .labels import encode_labels
 from .matrices import FLOAT32, SparseMatrix
 from .reservoir import Reservoir
@@ -60,7 +60,7 @@ class Survey:
             named = list(self.schema.categories or ())
         elif blank := _blank_text(X):
             schema = Schema(X.shape[1], feature_names(narwhals.from_native(X).columns))
-            named = [*_positions(named, schema), *blank]
+            named = [*named_positions(named, schema), *blank]
         return read_training(X, named, warn_of_levels=False)
 
     def add(self, index: int, item: Any) -> None:
