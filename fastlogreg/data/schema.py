@@ -39,7 +39,8 @@ class Schema(NamedTuple):
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's own line, however deep in the package this is called."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == PACKAGE:
+    inside = f"{PACKAGE}.", "sklearn.callback."  # the latter wraps `fit`
+    while frame and frame.f_globals.get("__name__", "").startswith(inside):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
