@@ -43,3 +43,29 @@ EXCLUDED = {
         "test_logistic_regression_callback_fitted_estimator"
     ],
 }
+
+EXCLUDED_BEFORE_1_8 = {
+    "Fits one class against the rest, by multi_class='ovr' or liblinear, which 1.8 removed.": [
+        "test_LogisticRegressionCV_GridSearchCV_elastic_net_ovr",
+        "test_LogisticRegressionCV_elasticnet_attribute_shapes",
+        "test_LogisticRegressionCV_no_refit[ovr*",
+        "test_n_iter",
+        "test_ovr_multinomial_iris",
+        "test_predict_iris[clf0]",
+        "test_predict_iris[clf3]",
+        "test_predict_iris[clf4]",
+        "test_sample_weight_not_modified[*ovr]",
+    ],
+    "Expects softmax for two classes under multi_class='multinomial', which 1.8 removed.": [
+        "test_logistic_regression_multi_class_auto",
+        "test_multinomial_binary_probabilities",
+    ],
+    "Expects l1_ratio to default to None, where 1.8 has 0.": [
+        "test_elasticnet_l1_ratio_err_helpful[LR0]"
+    ],
+    "Expects a warning that liblinear ignores n_jobs.": ["test_lr_liblinear_warning"],
+    "Expects a deprecation warning.": [
+        "test_liblinear_multiclass_warning",
+        "test_multi_class_deprecated",
+    ],
+}

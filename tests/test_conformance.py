@@ -15,7 +15,7 @@ from fastlogreg import LogisticRegression, LogisticRegressionCV
     [
         LogisticRegression(),
         LogisticRegression(solver="sgd"),
-        LogisticRegressionCV(),
+        LogisticRegressionCV(cv=3),  # some checks have only three rows a class
     ]
 )
 def test_estimator_checks(estimator, check):
