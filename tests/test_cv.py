@@ -102,10 +102,11 @@ def test_rare_events_are_judged_by_log_loss_and_score_stays_accuracy():
     assert search.score(X, y) == np.mean(search.predict(X) == y)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("n_classes", [2, 3, 4])
 @pytest.mark.parametrize("ratio", [0, 1])
-def test_a_class_missing_from_a_fold(n_classes, ratio):
-    X, y = make_data(300, 4, n_classes)
+def test_a_class_missing_from_a_fold(n_classes, ratio, seed):
+    X, y = make_data(300, 4, n_classes, seed=seed)
     y[100:][y[100:] == 0] = 1
     search = searched(X, y, cv=KFold(3), l1_ratios=[ratio])
     assert np.isfinite(search.scores_).all() and search.converged_
