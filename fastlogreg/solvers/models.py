@@ -104,6 +104,9 @@ def _ridge(objective: Objective, diagonal: np.ndarray) -> np.ndarray:
     ridge = objective.penalty.l2 + np.zeros_like(diagonal)
     if not objective.fit_intercept:
         ridge[0] = 1e100
+    elif diagonal.shape[1] > 1:
+        # A class without weight has almost no curvature, so rounding would fling its intercept.
+        ridge[0] += objective.source.class_totals == 0
     return ridge.ravel()
 
 
