@@ -37,3 +37,6 @@ __all__ = [
     "softmax",
     "warmup",
 ]
+
+# Saved models name their class by this public path, so that its file is free to move.
+LogisticRegression.__module__ = LogisticRegressionCV.__module__ = __name__

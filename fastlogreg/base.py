@@ -20,6 +20,7 @@ from .inference.summary import Options
 from .inference.table import Summary
 from .kernels import passes
 from .parameters import check_parameters, gap_for, thread_limit
+from .saving import Versioned
 from .training import Settings
 from .versions import Callbacks
 
@@ -28,7 +29,7 @@ OPTIONAL_ATTRIBUTES = ("feature_names_in_", "categories_", "stream_state_")
 _LOOKUPS: WeakKeyDictionary[Any, dict[int, Any]] = WeakKeyDictionary()
 
 
-class LinearModel(Callbacks):
+class LinearModel(Versioned, Callbacks):
     """Comes before scikit-learn's class among the bases, so that these methods replace its own."""
 
     classes_: np.ndarray

@@ -129,3 +129,19 @@ def test_running_out_of_iterations_warns():
         model = LogisticRegression(max_iter=1).fit(*make_data())
     assert not model.converged_
     assert model.n_iter_ == 1
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_raw_counts_in_far_more_columns_than_rows(n_classes):
+    X, y = make_data(60, 4000, n_classes)
+    X = np.exp(X + np.random.default_rng(0).normal(4, 2, 4000)).round()
+    model = LogisticRegression().fit(X, y)
+    # The optimum lies in the span of the rows, where the reference's Hessian is small.
+    basis = np.linalg.qr((X - np.median(X, axis=0)).T)[0]
+    full, small = Reference(X, y), Reference(X @ basis, y)
+    theta = full.flatten(model).reshape(len(model.coef_), -1)
+    start = np.c_[
+        model.coef_ @ basis,
+        theta[:, -1] + model.coef_ @ basis @ (small.centre - full.centre @ basis),
+    ]
+    assert full.value(theta.ravel()) <= small.value(small.optimum(start.ravel())) * (1 + 1e-6)

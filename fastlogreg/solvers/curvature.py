@@ -118,10 +118,10 @@ class Curvature:
                 return
             self.restart(objective, point, Plan(model.detail, 4 * model.source.n_rows))
 
-    def too_slow(self, objective: Objective, remaining: float, goal: float, n_left: int) -> bool:
+    def too_slow(self, objective: Objective, remaining: float, goal: float, n_left: float) -> bool:
         """Whether a better model would cost less than the passes that this one still needs.
 
-        It is bought early where the `n_left` iterations might otherwise run out.
+        It is bought early where the `n_left` steps might otherwise run out.
         """
         before, self._last_remaining = self._last_remaining, remaining
         if math.isinf(before) or remaining <= goal:

@@ -165,7 +165,8 @@ def _solve_on_working_sets(
         if not crowded:
             working |= solved  # a set that only grows cannot cycle
         rows = np.flatnonzero(working)
-        part, newton, part_gap = objective.select(rows), Newton(), max(gap, 1e-2 * crowded)
+        part, part_gap = objective.select(rows), max(gap, 1e-2 * crowded)
+        newton = Newton(polishes=not crowded and not isinstance(start, Point))
         entry = _enter(part, point.coefficients[rows], newton, planning.first_plan(part), part_gap)
         solution = newton.minimise(part, entry, part_gap, max_iter)
         objective.precision = part.precision

@@ -14,99 +14,123 @@ from ..penalty import Penalty
 from .linear import Factor, Operator
 
 MAX_SOLVES = 200  # in one step
-# From a face's mask and its gradient, the Hessian's solution on that face.
-FaceSolver = Callable[[np.ndarray, np.ndarray], np.ndarray]
+LARGE_FACE = 150  # coefficients, past which shedding one for each solve is too slow
+# From a face's mask, its gradient and a damping, the Hessian's solution on that face.
+FaceSolver = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
 
-def _move_on_face(
-    point: np.ndarray,
-    gradient: np.ndarray,
-    penalty: Penalty,
-    solve: FaceSolver,
-    multiply: Operator,
-    entering: bool,
-) -> tuple[float, bool]:
-    """Update `point` and the quadratic's `gradient`. Return the gain, and if the face held."""
-    pull = penalty.violation(point, gradient)
-    face = (point != 0) | (penalty.l1 == 0)
-    if entering:
-        face |= pull != 0
-    signs = np.where(point == 0, -np.sign(pull), np.sign(point)) * (penalty.l1 > 0)
-    direction = -solve(face, pull * face)
-    leaving = (direction * signs < 0) & (point != 0)
-    first_zero = np.min(-point[leaving] / direction[leaving], initial=1.0)
-    length = 1.0
-    for _ in range(8):
-        target = point + length * direction
-        crossed = target * signs < 1e-12 * np.abs(point * signs)
-        target[crossed] = 0
-        change = target - point
-        product = multiply(change)
-        gain = -float(np.vdot(pull + product / 2, change))
-        if gain > 0:
-            point[...] = target
-            gradient += product
-            return gain, length == 1 and not crossed.any()
-        if length > first_zero:
-            length = max(first_zero, min(length / 4, length**2))
-        else:  # nothing changes sign on the way, so the objective is a parabola
-            fall, curvature = -np.vdot(pull, change), np.vdot(product, change)
-            if not 0 < fall < curvature:
+class Quadratic:
+    """A point on the way to the minimum, with the quadratic's gradient there."""
+
+    def __init__(
+        self, start: np.ndarray, gradient: np.ndarray, penalty: Penalty, multiply: Operator
+    ) -> None:
+        self.point, self.gradient = start.copy(), gradient.copy()
+        self._start, self._first_gradient = start, gradient
+        self._penalty, self._multiply = penalty, multiply
+        # A face with more coefficients than the data can fix has no minimum. Damping then keeps
+        # steps short enough to shed many coefficients at once.
+        self.damping = 0.0
+
+    def gain(self) -> float:
+        """How far the value has fallen since the start."""
+        smooth = np.vdot(self._first_gradient + self.gradient, self.point - self._start) / 2
+        rough = np.sum(self._penalty.l1 * (np.abs(self.point) - np.abs(self._start)))
+        return -float(smooth + rough)
+
+    def step(self) -> np.ndarray:
+        return self._penalty.settle(self.point) - self._start
+
+    def settle(self) -> None:
+        if self.point.shape[1] > 1:
+            settled = self._penalty.settle(self.point)
+            self.gradient += self._multiply(settled - self.point)
+            self.point[...] = settled
+
+    def wants_more(self) -> bool:
+        """Whether a coefficient at zero is pulled away from it."""
+        pulled = np.abs(self.gradient) > self._penalty.l1 * (1 + 1e-9)
+        return bool(np.any(pulled & (self.point == 0)))
+
+    def move_on_face(self, solve: FaceSolver, entering: bool) -> bool:
+        """Move towards the face's minimum. True if no change of sign stood in the way."""
+        point, penalty = self.point, self._penalty
+        pull = penalty.violation(point, self.gradient)
+        face = (point != 0) | (penalty.l1 == 0)
+        if entering:
+            face |= pull != 0
+        signs = np.where(point == 0, -np.sign(pull), np.sign(point)) * (penalty.l1 > 0)
+        direction = -solve(face, pull * face, self.damping)
+        leaving = (direction * signs < 0) & (point != 0)
+        first_zero = np.min(-point[leaving] / direction[leaving], initial=1.0)
+        for length in sorted({max(first_zero, share) for share in (1, 0.3, 0.03, 0)}, reverse=True):
+            target = point + length * direction
+            crossed = target * signs < 1e-12 * np.abs(point * signs)
+            target[crossed] = 0
+            change = target - point
+            product = self._multiply(change)
+            if fell := np.vdot(pull + product / 2, change) < 0:
+                point[...] = target
+                self.gradient += product
                 break
-            length *= fall / curvature
-    return 0.0, not entering
+        if length == 1 and (fell or not crossed.any()):
+            self.damping /= 10
+            return not crossed.any()
+        if length < 0.3 or not fell:
+            self.damping = min(max(10 * self.damping, 1e-5), 10.0)
+        return False
 
 
 def explicit_step(
-    hessian: np.ndarray, start: np.ndarray, gradient: np.ndarray, penalty: Penalty, damping: float
-) -> np.ndarray:
-    """With the Hessian at hand, where coordinate descent makes the guesses."""
-    point, gradient = start.copy(), gradient.copy()
+    hessian: np.ndarray, start: np.ndarray, gradient: np.ndarray, penalty: Penalty, plenty: float
+) -> tuple[np.ndarray, float]:
+    """The step and its gain with the Hessian at hand, where coordinate descent makes the guesses.
+
+    On a large face the step may be rough once it has gained `plenty`, since it cannot then be the last.
+    """
     l1 = np.repeat(penalty.l1, start.shape[1])
 
-    def solve(face: np.ndarray, pull: np.ndarray) -> np.ndarray:
+    def solve(face: np.ndarray, pull: np.ndarray, damping: float) -> np.ndarray:
         solution, kept = np.zeros_like(pull), np.flatnonzero(face)
         if len(kept):
-            factor = Factor(hessian[kept][:, kept], np.zeros(len(kept)), damping)
+            factor = Factor(hessian[kept].take(kept, axis=1), np.zeros(len(kept)), damping + 1e-15)
             solution.flat[kept] = factor.solve(pull.ravel()[kept])
         return solution
 
     def multiply(change: np.ndarray) -> np.ndarray:
         return (hessian @ change.ravel()).reshape(change.shape)
 
-    # Guess anew only once a face is solved. Otherwise descent brings back what the solve removed.
-    held, total, since_guess = True, 0.0, 0.0
+    state = Quadratic(start, gradient, penalty, multiply)
+    held, gains, at_guess = True, [0.0], 0.0
     for _ in range(MAX_SOLVES):
+        # Guess anew only on a solved face, or descent would bring back what the solve removed.
         if held:
-            _settle(point, gradient, penalty, multiply)
-            run(Descend(hessian, l1, point.reshape(-1), gradient.reshape(-1), 10))
-        gain, held = _move_on_face(point, gradient, penalty, solve, multiply, entering=False)
-        if held and not np.any((point == 0) & (np.abs(gradient) > penalty.l1 * (1 + 1e-9))):
-            break
-        total, since_guess = total + gain, since_guess + gain
-        if held:
-            if since_guess < 1e-9 * total:  # only rounding is left
+            state.settle()
+            run(Descend(hessian, l1, state.point.reshape(-1), state.gradient.reshape(-1), 10))
+            at_guess = gains[-1]
+        rough = gains[-1] > plenty and np.count_nonzero(state.point) > LARGE_FACE
+        state.damping *= rough
+        held = state.move_on_face(solve, entering=False)
+        gains.append(state.gain())
+        if rough:
+            if gains[-1] - gains[max(-4, -len(gains))] <= 0.05 * gains[-1] or (
+                held and not state.wants_more()
+            ):
                 break
-            since_guess = 0.0
-    return penalty.settle(point) - start
-
-
-def _settle(point: np.ndarray, gradient: np.ndarray, penalty: Penalty, multiply: Operator) -> None:
-    if point.shape[1] > 1:
-        settled = penalty.settle(point)
-        gradient += multiply(settled - point)
-        point[...] = settled
+        elif held and (not state.wants_more() or gains[-1] - at_guess <= 1e-9 * gains[-1]):
+            break
+    return state.step(), gains[-1]
 
 
 def implicit_step(
     solve: FaceSolver, multiply: Operator, start: np.ndarray, gradient: np.ndarray, penalty: Penalty
 ) -> np.ndarray:
     """With only the Hessian's products, where every coefficient that is pulled from zero enters."""
-    point, gradient = start.copy(), gradient.copy()
-    total = 0.0
-    for count in range(20):
-        gain, held = _move_on_face(point, gradient, penalty, solve, multiply, count % 2 == 0)
-        total += gain
-        if (held or count % 2) and gain <= 0.02 * total:
+    state = Quadratic(start, gradient, penalty, multiply)
+    state.damping, gains = 1e-2, [0.0]
+    for count in range(30):
+        held = state.move_on_face(solve, entering=count % 2 == 0)
+        gains.append(state.gain())
+        if count and (held or count % 2) and gains[-1] - gains[-3] < 0.05 * gains[-1]:
             break
-    return penalty.settle(point) - start
+    return state.step()

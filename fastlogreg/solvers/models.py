@@ -25,6 +25,7 @@ class Model(ABC):
     """Made from one pass over `source`, which may be a sample. It outlives changes of penalty."""
 
     detail: Detail
+    iteration_share = 1.0  # of one step, counted against `max_iter`
     rate = 1e-3  # the share of the gap that a step is expected to leave
 
     def __init__(self, source: Source, sums: Sums) -> None:
@@ -105,8 +106,9 @@ def _ridge(objective: Objective, diagonal: np.ndarray) -> np.ndarray:
     if not objective.fit_intercept:
         ridge[0] = 1e100
     elif diagonal.shape[1] > 1:
-        # A class without weight has almost no curvature, so rounding would fling its intercept.
-        ridge[0] += objective.source.class_totals == 0
+        # A class without weight has almost no curvature, so rounding would fling what is free.
+        free = objective.penalty.unpenalised
+        ridge[free] += np.outer(diagonal[free].max(axis=1), objective.source.class_totals == 0)
     return ridge.ravel()
 
 
@@ -147,11 +149,9 @@ class Hessian(Model):
             self._step = -self.solve(penalty.balance(gradient))
             self._gain = -float(np.vdot(gradient, self._step)) / 2
             return self._gain
-        gradient = penalty.balance(gradient)
-        self._step = step = lasso.explicit_step(self._matrix, start, gradient, penalty, 1e-14)
-        change = np.vdot(gradient.ravel() + self._matrix @ step.ravel() / 2, step)
-        change += np.sum(penalty.l1 * (np.abs(start + step) - np.abs(start)))
-        self._gain = -float(change)
+        self._step, self._gain = lasso.explicit_step(
+            self._matrix, start, penalty.balance(gradient), penalty, plenty=1e-5 * point.value
+        )
         return self._gain
 
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
@@ -204,6 +204,7 @@ class Diagonal(Model):
     """
 
     detail = Detail.MEANS
+    iteration_share = 0.25  # its steps achieve less, and `max_iter` should mean much the same
     newton = False
 
     def _prepare(self, objective: Objective) -> None:
@@ -214,13 +215,27 @@ class Diagonal(Model):
             self._means[0] = 0
             noise = 1e-6 if objective.precision == FLOAT32 else 1e-14
             spread = np.maximum(spread - self._means * self.sums.means, noise * spread)
-        self._inverse = _reciprocal(spread + self.penalty.l2)
+        self._inverse = _reciprocal(self._levelled(spread) + self.penalty.l2)
         self._balanced = (self.penalty.l1[:, 0] == 0) & (objective.shape[1] > 1)
-        flattest = FLATTEST * spread
+        self._spread, flattest = spread, FLATTEST * spread
         self._certain = bool(np.all(self.penalty.l2[1:] >= 10 * flattest[1:]))
         # The most that a unit of gradient, squared, can be worth.
         self._gains = _reciprocal(2 * (flattest + self.penalty.l2))
         self._gains[0] = SAFETY * self._inverse[0]
+
+    def _levelled(self, spread: np.ndarray) -> np.ndarray:
+        """With more columns than rows, treat all but the widest alike.
+
+        Scaling each to its own spread would lead steps out of the span of the rows, into
+        directions that only the penalty sees and that then converge very slowly.
+        """
+        rank = max(1, self.source.n_rows // 2)
+        if len(spread) <= 2 * rank or self.penalty.has_l1:
+            return spread
+        widths = spread[1:].mean(axis=1)
+        shares = spread[0] / spread[0].mean()
+        floor = np.partition(widths, -rank)[-rank] * shares
+        return np.where(self.penalty.l2 > 0, np.maximum(spread, floor), spread)
 
     def _scale(self, gradient: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, float]:
         """The centred gradient times `factors`, as a step, and its product with the gradient."""
@@ -247,10 +262,10 @@ class Diagonal(Model):
         multiply = functools.partial(objective.hessian_product, point.coefficients)
         if self.penalty.has_l1:
 
-            def solve(face: np.ndarray, pull: np.ndarray) -> np.ndarray:
-                inverse = self._inverse * face
+            def solve(face: np.ndarray, pull: np.ndarray, damping: float) -> np.ndarray:
+                inverse, added = self._inverse * face, (damping + FLATTEST) * self._spread
                 return self._newton(
-                    lambda v: (multiply(v) + FLATTEST * self.diagonal * v) * face,
+                    lambda v: (multiply(v) + added * v) * face,
                     lambda v: self._scale(v, inverse)[0],
                     pull,
                     point,

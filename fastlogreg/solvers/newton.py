@@ -36,11 +36,33 @@ class Solution(NamedTuple):
     n_iter: int
 
 
+class _Iterations:
+    """Counts steps against `max_iter`, and reports each whole iteration."""
+
+    def __init__(self, max_iter: int, report: Report | None) -> None:
+        self.left = float(max_iter)
+        self._max_iter, self._report, self._n_reported = max_iter, report, 0
+
+    def add(self, share: float, point: Point) -> bool:
+        """True if the report asks to stop."""
+        self.left = max(self.left - share, 0)
+        return self._max_iter - self.left >= self._n_reported + 1 and self._tell(point)
+
+    def finish(self, point: Point) -> int:
+        if self._max_iter - self.left > self._n_reported:
+            self._tell(point)
+        return self._n_reported
+
+    def _tell(self, point: Point) -> bool:
+        self._n_reported += 1
+        return self._report is not None and self._report(point)
+
+
 class Newton:
     """Keeps its model of curvature between calls, for later samples, penalties and folds."""
 
-    def __init__(self) -> None:
-        self.curvature = Curvature()
+    def __init__(self, polishes: bool = True) -> None:
+        self.curvature, self._polishes = Curvature(), polishes
 
     def steer(self, objective: Objective, point: Point, distance: float) -> np.ndarray:
         """Coefficients whose value is within about `distance` of the optimum, unverified."""
@@ -72,12 +94,22 @@ class Newton:
         report: Report | None = None,
     ) -> Solution:
         """Go on until the relative gap is at most `gap`."""
-        curvature = self.curvature
-        if curvature.model is None:
-            curvature.restart(objective, point, planning.first_plan(objective))
-        curvature.resume(objective)
+        if self.curvature.model is None:
+            self.curvature.restart(objective, point, planning.first_plan(objective))
+        self.curvature.resume(objective)
+        count = _Iterations(max_iter, report)
+        point, status = self._iterate(objective, point, gap, count)
+        if status == Status.CONVERGED and self._polishes:
+            point = self._polish(objective, point)
+        if status == Status.SEPARATED:  # for the caller to diagnose
+            status = Status.CONVERGED
+        return Solution(point, status, count.finish(point))
+
+    def _iterate(
+        self, objective: Objective, point: Point, gap: float, count: _Iterations
+    ) -> tuple[Point, Status]:
+        curvature, least, n_idle, values = self.curvature, math.inf, 0, [point.value]
         floor = SEPARATED * objective.null_value() if objective.penalty.has_free_slopes else 0.0
-        n_iter, n_idle, least, values = 0, 0, math.inf, [point.value]
         while point.value > floor:
             curvature.cover(objective, point)
             model, goal = curvature.model_for(objective), gap * point.value
@@ -87,45 +119,41 @@ class Newton:
             if remaining <= goal and curvature.assumed is not None:
                 point, status, leap = self._verify(objective, point, goal)
                 if status is not None:
-                    return Solution(self._polish(objective, point, goal), status, n_iter)
+                    return point, status
                 if leap is None:
                     continue
-            if n_iter == max_iter:
-                return Solution(point, Status.OUT_OF_ITERATIONS, n_iter)
-            held_back = remaining > goal and n_iter >= 2 and model.is_held_back()
+            if count.left <= 0:
+                return point, Status.OUT_OF_ITERATIONS
+            held_back = remaining > goal and len(values) > 2 and model.is_held_back()
             if held_back and (sharper := curvature.sharpen(objective, point)):
                 point = sharper
                 continue
-            if curvature.too_slow(objective, remaining, goal, max_iter - n_iter):
+            if curvature.too_slow(objective, remaining, goal, count.left / model.iteration_share):
                 curvature.improve(objective, point)
                 continue
 
             exact = curvature.is_exact(objective, point)
             step = model.step(objective, point, goal) if leap is None else leap
             likely_last = remaining * model.rate < 2 * goal and not model.certain()
-            trial = self._advance(objective, point, step, likely_last) if n_idle < 4 else None
-            if trial is not None:
+            if n_idle < 4 and (trial := self._advance(objective, point, step, likely_last)):
                 idle = trial.value > point.value * (1 - rounding(objective))
                 n_idle = n_idle + 1 if idle and remaining > max(goal, least / 2) else 0
-                point, least, n_iter = trial, min(least, remaining), n_iter + 1
+                point, least = trial, min(least, remaining)
                 values.append(point.value)
-                if report is not None and report(point):
-                    return Solution(point, Status.STOPPED, n_iter)
+                if count.add(model.iteration_share, point):
+                    return point, Status.STOPPED
                 continue
 
             # No progress: blame the model, then the arithmetic.
             n_idle, values = 0, [point.value]
             if not exact:
                 curvature.improve(objective, point)
-            elif remaining <= goal:
-                break
-            elif sharper := curvature.sharpen(objective, point):
+            elif remaining > goal and (sharper := curvature.sharpen(objective, point)):
                 point = sharper
-            elif remaining <= ROUNDING_LEVEL * point.value:
-                break
             else:
-                return Solution(point, Status.STALLED, n_iter)
-        return Solution(point, Status.CONVERGED, n_iter)
+                close = remaining <= max(goal, ROUNDING_LEVEL * point.value)
+                return point, Status.CONVERGED if close else Status.STALLED
+        return point, Status.SEPARATED
 
     def _advance(
         self, objective: Objective, point: Point, step: np.ndarray, likely_last: bool
@@ -182,11 +210,11 @@ class Newton:
         doubtful = overlooked > max(goal, 1e-6 * point.value)
         return point, Status.STALLED if doubtful else Status.CONVERGED, None
 
-    def _polish(self, objective: Objective, point: Point, goal: float) -> Point:
+    def _polish(self, objective: Objective, point: Point) -> Point:
         model = self.curvature.model_for(objective)
         if planning.pass_cost(objective) > POLISH_COST or not isinstance(model, Hessian):
             return point
-        trial = objective.evaluate(moved(objective, point, model.step(objective, point, goal)))
+        trial = objective.evaluate(moved(objective, point, model.step(objective, point, 0)))
         return trial if trial.value <= point.value * (1 + rounding(objective)) else point
 
 

@@ -37,9 +37,13 @@ def cost(objective: Objective, plan: Plan) -> float:
     head = source.n_columns if objective.penalty.has_l1 else source.n_head
     height, width = (1 + head) * n_scores, (1 + source.n_columns) * n_scores
     n_factors = {Detail.POOLED: 3, Detail.CLASSES: source.n_scores}.get(plan.detail, 1)
-    if height > MAX_FACTORED or n_factors * height * width > MAX_ENTRIES:
+    # L1 factors only the coefficients that are not zero, and softmax leaves most of a row at zero.
+    factored = height * (0.6 if objective.penalty.has_l1 and n_scores > 2 else 1)
+    if factored > MAX_FACTORED or n_factors * height * width > MAX_ENTRIES:
         return math.inf
-    factoring = height * width * (60 + (width / 20 if height == width else height / 10))
+    if plan.detail != Detail.HESSIAN and n_factors * height * width > pass_cost(objective):
+        return math.inf  # each use would cost more than the passes that it saves
+    factoring = 60 * height * width + factored**2 * (factored + 2 * (width - height)) / 20
     summing = source.pass_cost + plan.detail.n_grams(source.n_scores) * source.gram_cost
     return share * summing + n_factors * (factoring + 100_000)
 
