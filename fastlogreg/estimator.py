@@ -168,7 +168,7 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
 
         Parameters
         ----------
-        X : array-like, sparse matrix, data frame or Dask collection of shape (n_samples, n_features)
+        X : array-like, sparse matrix, data frame or Dask collection, (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,) or None, default=None
         offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None

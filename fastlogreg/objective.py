@@ -56,7 +56,7 @@ class Objective:
         return other
 
     def select(self, rows: np.ndarray) -> "Objective":
-        """The function of some rows of the coefficients, starting with row 0, with the rest zero."""
+        """The function of some rows of the coefficients, row 0 first, with the rest at zero."""
         other = self.on(self.source.select(rows[1:] - 1)).with_penalty(self.penalty.select(rows))
         other.centre, other.shape = self.centre[rows[1:] - 1], (len(rows), self.shape[1])
         return other

@@ -31,25 +31,24 @@ def _either(*rules: Rule) -> Rule:
     return " or ".join(text for text, _ in rules), lambda v: any(test(v) for _, test in rules)
 
 
+def _number(text: str, test: Callable[[Any], bool], kinds: Any = (float, Real)) -> Rule:
+    return text, lambda value: isinstance(value, kinds) and test(value)
+
+
 def _integer(least: int) -> Rule:
-    return (
-        f"an integer of at least {least}",
-        lambda v: isinstance(v, (int, Integral)) and v >= least,
-    )
+    return _number(f"an integer of at least {least}", lambda v: v >= least, (int, Integral))
 
 
 _NONE: Rule = "None", lambda v: v is None
 _BOOLEAN: Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
-_POSITIVE: Rule = "a positive number", lambda v: isinstance(v, (float, Real)) and 0 < v < math.inf
+_POSITIVE = _number("a positive number", lambda v: 0 < v < math.inf)
 
 RULES: dict[str, Rule] = {
     "penalty": _one_of(*UNSET, "l1", "l2", "elasticnet", None),
-    "C": ("a positive number or np.inf", lambda v: isinstance(v, (float, Real)) and v > 0),
-    "l1_ratio": _either(
-        ("in [0, 1]", lambda v: isinstance(v, (float, Real)) and 0 <= v <= 1), _NONE
-    ),
+    "C": _number("a positive number or np.inf", lambda v: v > 0),
+    "l1_ratio": _either(_NONE, _number("in [0, 1]", lambda v: 0 <= v <= 1)),
     "dual": _BOOLEAN,
-    "tol": ("a number of at least 0", lambda v: isinstance(v, (float, Real)) and 0 <= v < math.inf),
+    "tol": _number("a number of at least 0", lambda v: 0 <= v < math.inf),
     "fit_intercept": _BOOLEAN,
     "intercept_scaling": _POSITIVE,
     "class_weight": _either(
@@ -79,7 +78,8 @@ def check_parameters(values: Mapping[str, Any], owner: str) -> None:
     for name, value in values.items():
         if name in RULES and not RULES[name][1](value):
             raise InvalidParameterError(
-                f"The {name!r} parameter of {owner} must be {RULES[name][0]}. Got {value!r} instead."
+                f"The {name!r} parameter of {owner} must be {RULES[name][0]}. "
+                f"Got {value!r} instead."
             )
 
 
@@ -95,7 +95,8 @@ def strength_and_ratio(
         return float(C), float(l1_ratio)
     if l1_ratio and l1_ratio != (penalty == "l1"):
         warnings.warn(
-            f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={penalty})",
+            f"l1_ratio parameter is only used when penalty is 'elasticnet'. "
+            f"Got (penalty={penalty})",
             stacklevel=4,
         )
     if penalty is None and C not in (1, math.inf):

@@ -4,7 +4,7 @@ import numpy as np
 
 
 class Penalty:
-    """sum(l1 * |coefficients| + l2 / 2 * coefficients**2), with weights of shape (1 + columns, 1)."""
+    """sum(l1 * |w| + l2 / 2 * w**2), with weights of shape (1 + columns, 1)."""
 
     def __init__(self, l1: np.ndarray, l2: np.ndarray) -> None:
         self.l1, self.l2 = l1, l2
@@ -20,7 +20,7 @@ class Penalty:
         factors: np.ndarray,
         intercept_scaling: float | None = None,
     ) -> "Penalty":
-        """With `intercept_scaling`, the intercept is penalised as a column of that value would be."""
+        """With `intercept_scaling`, the intercept is penalised like a column of that value."""
         l1, l2 = np.zeros((2, 1 + len(factors), 1))
         l1[1:, 0], l2[1:, 0] = strength * l1_ratio * factors, strength * (1 - l1_ratio) * factors
         if intercept_scaling is not None:

@@ -1,4 +1,4 @@
-"""An independent float64 statement of the objective and its optimum. It imports none of the package."""
+"""The objective and its optimum in float64, sharing no code with the package."""
 
 import numpy as np
 from scipy import sparse
@@ -60,7 +60,7 @@ class Reference:
         )
 
     def optimum(self, theta):
-        """Newton's method within an orthant, with steps both halved and doubled, until none helps."""
+        """Newton's method within an orthant, with steps cut and stretched until none helps."""
         value = self.value(theta)
         for _ in range(300):
             gradient, hessian = self.derivatives(theta)

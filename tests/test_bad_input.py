@@ -101,7 +101,13 @@ def test_wrong_columns_at_prediction():
 @pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_array])
 @pytest.mark.parametrize(
     ("part", "place", "value"),
-    [("indices", 5, 50), ("indices", 5, -1), ("indptr", 2, 10**6), ("indptr", -1, 10**6), ("indptr", 0, -3)],
+    [
+        ("indices", 5, 50),
+        ("indices", 5, -1),
+        ("indptr", 2, 10**6),
+        ("indptr", -1, 10**6),
+        ("indptr", 0, -3),
+    ],
 )
 def test_malformed_sparse_structure(kind, part, place, value):
     model, matrix = LogisticRegression().fit(X, y), kind(X)

@@ -6,7 +6,6 @@ from scipy import sparse
 
 from fastlogreg import LogisticRegression
 from fastlogreg.solvers import planning
-
 from tests.reference import Reference, gap, make_data
 
 LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse": sparse.csr_array}

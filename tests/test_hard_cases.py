@@ -7,7 +7,6 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlogreg import LogisticRegression
-
 from tests.reference import Reference, gap, make_data
 
 every_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -1,4 +1,4 @@
-"""The same numbers give the same model however they are held, and are neither copied nor changed."""
+"""The same numbers give the same model however they are held, and are not copied or changed."""
 
 import tracemalloc
 

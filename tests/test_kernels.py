@@ -18,7 +18,10 @@ from fastlogreg.solvers.linear import assemble
 def table(X, rng):
     """The columns in several dtypes, and two categories, one of which has a level left out."""
     first, second = rng.integers(-1, 3, len(X), np.int8), rng.integers(0, 6, len(X), np.uint32)
-    categories = [Category(first, np.array([2, -1, 0, 1]), 3), Category(second, np.arange(-1, 6), 6)]
+    categories = [
+        Category(first, np.array([2, -1, 0, 1]), 3),
+        Category(second, np.arange(-1, 6), 6),
+    ]
     columns = [X[:, 0].copy(), *(c.astype(t) for c, t in zip(X.T[1:], "hfb" * 99, strict=False))]
     dense = np.column_stack([*columns, first == 1, first == 2, first == -1, np.eye(6)[second]])
     return TableMatrix(columns, categories), dense
@@ -26,7 +29,10 @@ def table(X, rng):
 
 LAYOUTS = {
     "rows": lambda X, rng: (RowMatrix(X), X),
-    "some columns": lambda X, rng: (RowMatrix(X.repeat(2, axis=1)).select(2 * np.arange(X.shape[1])), X),
+    "some columns": lambda X, rng: (
+        RowMatrix(X.repeat(2, axis=1)).select(2 * np.arange(X.shape[1])),
+        X,
+    ),
     "columns": lambda X, rng: (TableMatrix(np.asfortranarray(X).T), X),
     "sparse": lambda X, rng: (SparseMatrix(sparse.csr_array(X)), X),
     "table": table,

@@ -10,7 +10,6 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from fastlogreg import LogisticRegression
-
 from tests.reference import Reference, gap
 
 

@@ -19,7 +19,7 @@ def checked_array(X: Any) -> Any:
         if X.format == "csr" and X.dtype in READABLE and X.ndim == 2 and min(X.shape):
             return X
     elif isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.result_type(X.dtype, FLOAT32)).filled(np.nan) if X.mask.any() else X.data
+        X = np.where(X.mask, np.nan, X.data) if X.mask.any() else X.data
     if isinstance(X, np.ndarray) and X.dtype in READABLE and X.ndim == 2 and X.size:
         return np.asarray(X)
     X = check_array(

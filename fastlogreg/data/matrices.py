@@ -221,7 +221,7 @@ class TableMatrix(Matrix):
     def numeric_rows(self, rows: np.ndarray | slice) -> np.ndarray:
         if isinstance(self._numeric, np.ndarray):
             return self._numeric.T[rows]
-        return np.array([column[rows] for column in self._numeric] or [[]], np.float64).T
+        return np.array([column[rows] for column in self._numeric], np.float64).T
 
     def centre(self) -> np.ndarray:
         return super().centre() if self.n_numeric else np.zeros(self.n_columns)

@@ -17,7 +17,7 @@ def checked_weights(weights: Any, count: int, name: str = "sample_weight") -> np
     if count and not 0 <= values.min() <= values.max() < np.inf:
         place = np.argmin((values >= 0) & (values < np.inf))
         raise ValueError(
-            f"{name} must be finite and not negative, but holds {values[place]} at position {place}."
+            f"{name} must be finite and not negative, but has {values[place]} at position {place}."
         )
     return values
 
@@ -38,12 +38,12 @@ def checked_offsets(offset: Any, n_rows: int, n_scores: int) -> np.ndarray | Non
 
 def _floats(values: Any) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
-    return np.require(np.asarray(values), np.float64, "CA")
+        values = np.where(values.mask, np.nan, values.data)
+    return np.require(np.asarray(values), np.float64, ["C", "A"])
 
 
 def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray | None:
-    """A weight for each class, as scikit-learn defines it. `totals` are the classes' sample weights."""
+    """A weight for each class, as in scikit-learn. `totals` sum the sample weights by class."""
     if class_weight is None:
         return None
     if not isinstance(class_weight, Mapping):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compilation import generic, inlined, kernel
+from .compilation import generic, inlined
 from .elementary import exp_minus, exp_minus_flushed, log1p
 from .memory import load, store
 from .simd import lanes, magnitude, splat, total, where
@@ -26,6 +26,7 @@ def link_for(n_scores: int) -> Sigmoid | Softmax:
 @generic
 def differentiate(link: Any, tile: Tile, count: int) -> float:
     """Fill the tile's weighted residuals and curvatures from its margins. Return its loss."""
+    raise NotImplementedError
 
 
 @generic

@@ -89,8 +89,8 @@ def _read(
 def at(typing_context: Any, array: Any, index: Any) -> Any:
     """`array[index]`, without Numba's test for a negative index."""
 
-    def body(context: Any, builder: Any, *values: Any) -> Any:
-        return builder.load(_address(context, builder, (array, index), *values, span=1), align=1)
+    def body(context: Any, builder: Any, values: Any, place: Any) -> Any:
+        return builder.load(_address(context, builder, (array, index), values, place, 1), align=1)
 
     return emit(array.dtype, (array, index), body)
 
@@ -100,8 +100,8 @@ def load(typing_context: Any, array: Any, index: Any) -> Any:
     """The register of values that starts at `array[index]`."""
     vector = vector_like(array)
 
-    def body(context: Any, builder: Any, *values: Any) -> Any:
-        pointer = _address(context, builder, (array, index), *values, span=vector.lanes)
+    def body(context: Any, builder: Any, values: Any, place: Any) -> Any:
+        pointer = _address(context, builder, (array, index), values, place, vector.lanes)
         return _read(context, builder, pointer, array.dtype, vector.lanes, None)
 
     return emit(vector, (array, index), body)
@@ -205,8 +205,8 @@ def add_to(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def address_of(typing_context: Any, array: Any, index: Any) -> Any:
-    def body(context: Any, builder: Any, *values: Any) -> Any:
-        pointer = _address(context, builder, (array, index), *values, span=None)
+    def body(context: Any, builder: Any, values: Any, place: Any) -> Any:
+        pointer = _address(context, builder, (array, index), values, place, None)
         return builder.ptrtoint(pointer, context.get_value_type(types.intp))
 
     return emit(types.intp, (array, index), body)

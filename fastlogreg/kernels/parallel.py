@@ -131,9 +131,9 @@ _launch._cache = VariantCache(_launch.py_func)
 
 
 @functools.cache
-def _compiled_loop() -> CFunc:
+def _compiled_loop() -> Any:
     loop = CFunc(_loop, ((types.intp,) * 3, types.none), {}, {"parallel": True})
-    loop._cache = VariantCache(_loop)
+    loop._cache = VariantCache(_loop)  # type: ignore[attr-defined]
     loop.compile()
     return loop
 

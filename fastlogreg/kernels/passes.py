@@ -191,7 +191,7 @@ def sum_parts(job: Sum, queue: Any, team: Team) -> None:
 @kernel
 def _write_classes(margins: Any, n_scores: int, count: int, classes: Any, begin: int) -> None:
     for i in range(count):
-        best = np.int64(n_scores == 1 and at(margins, (0, i)) > 0)
+        best = int(n_scores == 1 and at(margins, (0, i)) > 0)
         for k in range(1, n_scores):
             best = k if at(margins, (k, i)) > at(margins, (best, i)) else best
         store(classes, begin + i, best)

@@ -111,7 +111,8 @@ def add_row_columns(
 ) -> None:
     values = tile.values
     if not values.size:
-        _columns_in_place(X.values, tile.indices, tile.centre, count, X.n_columns, factors, squared, packed)
+        places, d = tile.indices, X.n_columns
+        _columns_in_place(X.values, places, tile.centre, count, d, factors, squared, packed)
         return
     if squared:
         for i in range(count):

@@ -162,7 +162,7 @@ def total(typing_context: Any, vector: Any) -> Any:
 def four_totals(typing_context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """The totals of four vectors as one of four lanes, in far fewer steps than one by one."""
 
-    def body(context: Any, builder: Any, *values: Any) -> Any:
+    def body(context: Any, builder: Any, w: Any, x: Any, y: Any, z: Any) -> Any:
         def merge(first: Any, second: Any, group: int) -> Any:
             # Alternate groups of lanes from the two vectors, adding neighbouring groups.
             n = a.lanes
@@ -170,6 +170,6 @@ def four_totals(typing_context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
             odd = [i + group for i in even]
             return builder.fadd(*(_shuffle(builder, first, second, o) for o in (even, odd)))
 
-        return _fold(builder, merge(merge(*values[:2], 1), merge(*values[2:], 1), 2), 4)
+        return _fold(builder, merge(merge(w, x, 1), merge(y, z, 1), 2), 4)
 
     return emit(Vector(a.dtype, 4), (a, b, c, d), body)

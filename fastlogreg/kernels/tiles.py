@@ -88,7 +88,7 @@ def add_columns(
 
 @generic
 def add_gram(X: Any, tile: Tile, count: int, out: Any) -> None:
-    """With h = tile.pair_weights: out[0] += sum of h * row, and out[1 + a] += sum of h * row[a] * row.
+    """out[0] += sum of h * row, and out[1 + a] += sum of h * row[a] * row.
 
-    Of the latter, only entries from column a on are meaningful.
+    h is `tile.pair_weights`. Of out[1 + a], only entries from column a on are meaningful.
     """

@@ -86,7 +86,7 @@ def explicit_step(
 ) -> tuple[np.ndarray, float]:
     """The step and its gain with the Hessian at hand, where coordinate descent makes the guesses.
 
-    On a large face the step may be rough once it has gained `plenty`, since it cannot then be the last.
+    On a large face it may be rough once it has gained `plenty`, since it cannot then be the last.
     """
     l1 = np.repeat(penalty.l1, start.shape[1])
 

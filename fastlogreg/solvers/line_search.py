@@ -22,7 +22,7 @@ def moved(objective: Objective, point: Point, step: np.ndarray) -> np.ndarray:
 
 
 def slope(objective: Objective, point: Point, step: np.ndarray, leaving: bool = False) -> float:
-    """Of the objective along `step`, on arriving at `point` or on leaving it. L1 makes them differ."""
+    """Of the objective along `step`, on arriving at `point` or, for L1, on leaving it."""
     result = float(np.vdot(point.gradient, step))
     if objective.penalty.has_l1:
         signs = np.sign(
@@ -35,7 +35,7 @@ def slope(objective: Objective, point: Point, step: np.ndarray, leaving: bool = 
 def line_search(
     objective: Objective, point: Point, step: np.ndarray, detail: Detail, stretch: bool = False
 ) -> tuple[Point | None, float]:
-    """The first acceptable point and its share of the step; None if rounding hides any progress.
+    """The first acceptable point and its share of the step; None if rounding hides progress.
 
     With `stretch`, go further while it pays: where the loss falls exponentially, as on nearly
     separated classes, a Newton step adds only about 1 to the margins.

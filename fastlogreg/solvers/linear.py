@@ -32,7 +32,7 @@ def assemble(grams: np.ndarray, n_scores: int) -> np.ndarray:
 
 
 class Factor:
-    """The Cholesky factor of [[A, B], [B', T]] + diag(ridge), with the diagonal raised by `damping`.
+    """The Cholesky factor of [[A, B], [B', T]] + diag(ridge), its diagonal raised by `damping`.
 
     `top` is [A, B]. B, if any, belongs to the levels of one category, so T is block diagonal and
     equal to B's intercept rows. Eliminating it first keeps the cost linear in the levels.
@@ -86,7 +86,7 @@ class Factor:
         return np.concatenate([head, self._solve_tail(tail - self._border.T @ head)])
 
     def is_singular(self, n_scores: int) -> bool:
-        """Whether damping alone holds up a pivot, beyond the last class's, which softmax leaves free."""
+        """Whether damping alone holds up a pivot. Softmax always leaves the last class's free."""
         size = self.size
         held = (self._factor.diagonal() ** 2 < 10 * self.added[:size]) & (self.diagonal[:size] > 0)
         return bool(held.reshape(-1, n_scores)[:, : max(1, n_scores - 1)].any())

@@ -61,7 +61,7 @@ class Model(ABC):
         """Called after `gain` or `remaining` on the same point."""
 
     def certain(self) -> bool:
-        """Whether `remaining` rests on the penalty alone, and so holds even if the model is wrong."""
+        """Whether `remaining` rests on the penalty alone, and so holds even for a wrong model."""
         return False
 
     def overlooked(self, point: Point) -> float:

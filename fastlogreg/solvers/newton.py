@@ -219,7 +219,7 @@ class Newton:
 
 
 def _still_falling(values: list[float], noise: float) -> float:
-    """What slow, steady falls in value would still add up to: proof of a gap, whatever the model says."""
+    """What slow, steady falls in value would still add up to, whatever the model says."""
     if len(values) < 3:
         return 0.0
     before, last = values[-3] - values[-2], values[-2] - values[-1]
