@@ -37,6 +37,8 @@ def warmup(
     rng = np.random.default_rng(0)
     tall, wide = rng.integers(0, 9, (40_000, 8)), rng.integers(0, 9, (60, 2000))
     for dtype, layout, count, solver in itertools.product(dtypes, layouts, n_classes, solvers):
-        for values, options in (tall, {"l1_ratio": 1}), (tall, {"tol": 1e-7}), (wide, {"C": 0.01}):
+        # L1, float64 arithmetic with the check for separation, and steps without a Hessian.
+        fits = (tall, {"l1_ratio": 1}), (tall, {"C": np.inf, "tol": 1e-7}), (wide, {"C": 0.01})
+        for values, options in fits:
             X, y = LAYOUTS[layout](values.astype(dtype)), np.arange(len(values)) % min(count, 3)
             LogisticRegression(solver=solver, **options).fit(X, y).predict_proba(X)

@@ -202,3 +202,16 @@ with pytest.raises(RuntimeError, match="bounds"):
     short.sums(Request(np.zeros((11, 1)), np.zeros(10), X.dtype))
 """
     python("-c", PRELUDE + code, NUMBA_BOUNDSCHECK="1")
+
+
+def test_warmup_leaves_nothing_to_compile():
+    code = """
+import fastlogreg
+from fastlogreg.kernels import parallel
+fastlogreg.warmup(dtypes=[np.float32], layouts=["rows"], n_classes=[2])
+parallel._launch.disable_compile()
+X = X.astype(np.float32)
+for options in {}, {"l1_ratio": 0.5}, {"C": np.inf}:
+    assert LogisticRegression(**options).fit(X, y).score(X, y) > 0.7
+"""
+    python("-c", PRELUDE + code)

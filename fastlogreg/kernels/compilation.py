@@ -9,9 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from numba import config
+from numba import types as numba_types
+from numba.core import compiler
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
-from numba.extending import overload, register_jitable
+from numba.core.typing.templates import AbstractTemplate, infer, infer_global
+from numba.extending import lower_builtin
 
 Function = Callable[..., Any]
 
@@ -20,14 +24,61 @@ Function = Callable[..., Any]
 OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "_nrt": False}
 
 
+class _Unfinished(JITCodeLibrary):
+    """Code that is only ever linked into a launch, which optimises it and makes machine code.
+
+    Numba would do both for every function, again at each level of calls: twice the time in all.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@functools.cache
+def _compile(function: Function, arguments: tuple[Any, ...], inline: bool) -> Any:
+    flags = cpu_target.options.parse_as_flags(compiler.Flags(), {**OPTIONS, "nopython": True})
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.forceinline = inline
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    library = _Unfinished(contexts[1].codegen(), function.__name__)
+    return compiler.compile_internal(*contexts, library, function, arguments, None, flags, {})
+
+
+def _declare(name: Function, choose: Callable[[Any], Function], inline: bool) -> Function:
+    """Make calls of `name` in compiled code run `choose(type of the first argument)`."""
+
+    def compiled(arguments: Any) -> Any:
+        return _compile(choose(arguments[0]), tuple(map(numba_types.unliteral, arguments)), inline)
+
+    @infer
+    class Template(AbstractTemplate):
+        key = staticmethod(name)
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return compiled(arguments).signature
+
+    infer_global(name, numba_types.Function(Template))
+
+    @lower_builtin(name, numba_types.VarArg(numba_types.Any))
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = compiled(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, result.signature, values)
+
+    return name
+
+
 def kernel(function: Function) -> Function:
-    """Make `function` callable from compiled code."""
-    return register_jitable(**OPTIONS)(function)
+    """Make `function` callable from compiled code, with positional arguments."""
+    return _declare(function, lambda _: function, inline=False)
 
 
 def inlined(function: Function) -> Function:
     """A kernel for inner loops, where a call would push vectors out of their registers."""
-    return register_jitable(forceinline=True, **OPTIONS)(function)
+    return _declare(function, lambda _: function, inline=True)
 
 
 def generic(declaration: Function) -> Any:
@@ -37,15 +88,11 @@ def generic(declaration: Function) -> Any:
     """
     implementations: dict[type, Function] = {}
 
-    @overload(declaration, jit_options={**OPTIONS, "forceinline": True}, strict=False)
-    def choose(*arguments: Any) -> Function:
-        return implementations[arguments[0].instance_class]
-
     def register(kind: type) -> Callable[[Function], Function]:
         return lambda function: implementations.setdefault(kind, function)
 
     declaration.register = register  # type: ignore[attr-defined]
-    return declaration
+    return _declare(declaration, lambda first: implementations[first.instance_class], inline=True)
 
 
 @functools.cache

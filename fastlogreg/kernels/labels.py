@@ -21,14 +21,12 @@ class Match(NamedTuple):
     counts: np.ndarray  # out: (parts, patterns and padding)
 
 
+@inlined
 def bucket_of(words: Any, row: int, n_buckets: int) -> int:
     mixed = np.uint64(0)
     for j in range(words.shape[1]):
         mixed = (mixed ^ (mixed >> np.uint64(32)) ^ np.uint64(words[row, j])) * MULTIPLIER
     return np.int64((mixed ^ (mixed << np.uint64(32))) >> np.uint64(44)) & (n_buckets - 1)  # type: ignore[return-value]
-
-
-inlined(bucket_of)
 
 
 @inlined

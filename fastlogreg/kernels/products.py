@@ -14,11 +14,9 @@ BLOCK = 4  # rows that a product takes at once
 SPAN = 32  # values that it takes at once along a row, at most: two registers of float32
 
 
+@inlined
 def padded(size: int, multiple: int) -> int:
     return (size + multiple - 1) // multiple * multiple
-
-
-inlined(padded)
 
 
 @kernel

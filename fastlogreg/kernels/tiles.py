@@ -39,12 +39,10 @@ class Tile(NamedTuple):
     pair_weights: np.ndarray
 
 
+@kernel
 def line_length(size: int) -> int:
     """Room for `size` values and a vector's overrun. Odd in cache lines, to spread over sets."""
     return padded(size, SPAN) + SPAN // 2
-
-
-kernel(line_length)
 
 
 @kernel

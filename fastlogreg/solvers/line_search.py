@@ -63,7 +63,7 @@ def line_search(
             return trial, length
         if -first_slope * length < noise:
             break
-        # Where the two tangents meet: half way on a parabola, and at the kink that an outlier makes.
+        # Where the tangents meet: half way on a parabola, and at the kink that an outlier makes.
         meeting = (last_slope * length - rise) / (last_slope - first_slope)
         length = min(max(meeting, 1e-6 * length), 0.7 * length)
     return None, 0.0
