@@ -1,4 +1,4 @@
-"""Install a wheel, an sdist and a git URL, each with no extras outside the checkout, and use each."""
+"""Install a wheel, an sdist and a git URL outside the checkout, with no extras, and use each."""
 
 import tempfile
 from pathlib import Path
