@@ -1,6 +1,7 @@
 """Rows in memory, and the launching of passes over them."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable
 
@@ -28,9 +29,14 @@ def _or_empty(array: np.ndarray | None, empty: np.ndarray) -> np.ndarray:
     return empty if array is None else read_only(array)
 
 
+def _zeros(matrix: Matrix, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Aligning takes longer than it saves on a few rows."""
+    return np.zeros(shape, dtype) if matrix.n_rows < 1000 else aligned_zeros(shape, dtype)
+
+
 def pack(matrix: Matrix, coefficients: np.ndarray, precision: np.dtype) -> Model:
     n_scores = coefficients.shape[1]
-    packed = aligned_zeros(matrix.packed_shape(n_scores), precision)
+    packed = _zeros(matrix, matrix.packed_shape(n_scores), precision)
     matrix.unpack(packed, n_scores)[...] = coefficients[1:]
     return Model(packed, coefficients[0].copy())
 
@@ -137,7 +143,7 @@ class Block(Source):
         self.matrix.check_finite()
 
     def scan(self, centre: np.ndarray, precision: np.dtype, reused: bool, n_parts: int) -> Scan:
-        padded_centre = aligned_zeros((padded(self.n_columns, SPAN),), precision)
+        padded_centre = _zeros(self.matrix, (padded(self.n_columns, SPAN),), precision)
         padded_centre[: self.n_columns] = centre
         shape = self.matrix.tile_shape(precision, reused or self.n_scores > 1)
         layout = self.matrix.layout
@@ -160,8 +166,8 @@ class Block(Source):
             pack(matrix, coefficients, precision),
             _NO_MODEL[precision] if direction is None else pack(matrix, direction, precision),
             np.zeros((n_parts, passes.RESIDUALS + 2 * n_scores + n_grams + 8)),
-            aligned_zeros((n_parts, *columns_shape), FLOAT64),
-            aligned_zeros((n_parts, *gram_shape), FLOAT64) if n_grams else _NO_GRAMS,
+            _zeros(matrix, (n_parts, *columns_shape), FLOAT64),
+            _zeros(matrix, (n_parts, *gram_shape), FLOAT64) if n_grams else _NO_GRAMS,
             detail == Detail.HESSIAN,
         )
         _run_scan(job, cost, self.n_threads)
@@ -185,8 +191,13 @@ class Block(Source):
                 levels = np.arange(1 + self.matrix.n_numeric, 1 + head)
                 grams[:, levels, levels] = grams[:, 0, levels]
             square = grams[:, :, : 1 + head]
-            np.copyto(square, square.swapaxes(1, 2), where=np.tri(1 + head, k=-1, dtype=bool))
+            np.copyto(square, square.swapaxes(1, 2), where=_below_diagonal(1 + head))
         return sums
+
+
+@functools.lru_cache(maxsize=1)
+def _below_diagonal(size: int) -> np.ndarray:
+    return np.tri(size, k=-1, dtype=bool)
 
 
 def _add_parts(parts: np.ndarray) -> np.ndarray:

@@ -50,9 +50,8 @@ def cost(objective: Objective, plan: Plan) -> float:
 
 def is_cheap(objective: Objective) -> bool:
     """Whether a Hessian on all rows adds so little that every pass may as well take one."""
-    return cost(objective, Plan(Detail.HESSIAN, objective.source.n_rows)) < 2.5 * pass_cost(
-        objective
-    )
+    hessian = cost(objective, Plan(Detail.HESSIAN, objective.source.n_rows))
+    return hessian < 2.5 * pass_cost(objective)
 
 
 def _kinds(objective: Objective) -> tuple[Detail, ...]:
