@@ -1,21 +1,20 @@
 """What both estimators share: reading a training set, keeping the result, and predicting."""
 
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import sparse
-from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from .beyond_memory import is_dask, is_elsewhere, predict_lazily, read_elsewhere
 from .data.block import predict
-from .data.inputs import Schema, read_like, read_training
+from .data.inputs import read_like, read_training
 from .data.labels import encode_labels
 from .data.matrices import FLOAT32, FLOAT64
 from .data.problem import Problem, from_public, in_memory
 from .data.weights import checked_offsets
-from .explain import summary_of
+from .explain import check_request, summary_of
 from .export import to_sklearn
+from .fitted import dense_coef, schema_of
 from .inference.summary import Options
 from .inference.table import Summary
 from .kernels import passes
@@ -25,8 +24,6 @@ from .training import Settings
 from .versions import Callbacks
 
 OPTIONAL_ATTRIBUTES = ("feature_names_in_", "categories_", "stream_state_")
-# Each model's level tables. They are kept outside it, since its attributes are plain data.
-_LOOKUPS: WeakKeyDictionary[Any, dict[int, Any]] = WeakKeyDictionary()
 
 
 class LinearModel(Versioned, Callbacks):
@@ -48,6 +45,10 @@ class LinearModel(Versioned, Callbacks):
     solver: str
     tol: float
 
+    def _settings(self) -> Settings:
+        """Those of the model that `coef_` belongs to."""
+        raise NotImplementedError
+
     def _shared_settings(self) -> Settings:
         check_parameters(vars(self), type(self).__name__)
         return Settings(
@@ -64,9 +65,9 @@ class LinearModel(Versioned, Callbacks):
         return thread_limit(self.n_threads, self.n_jobs)
 
     def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, drop_first: int) -> Problem:
-        if is_elsewhere(X, y):
-            return read_elsewhere(self, X, y, sample_weight, offset, drop_first)
         threads = self._threads()
+        if is_elsewhere(X, y):
+            return read_elsewhere(self, X, y, sample_weight, offset, drop_first, threads)
         design = read_training(X, self.categorical_features, drop_first)
         labels = encode_labels(y, threads)
         return in_memory(design, labels, sample_weight, self.class_weight, offset, threads)
@@ -100,36 +101,21 @@ class LinearModel(Versioned, Callbacks):
         absent = [name for name in OPTIONAL_ATTRIBUTES if state.get(name) is None]
         self.__dict__ = {name: value for name, value in state.items() if name not in absent}
 
-    def _dense_coef(self) -> np.ndarray:
-        if not hasattr(self, "coef_"):
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
-            )
-        return self.coef_.toarray() if sparse.issparse(self.coef_) else np.atleast_2d(self.coef_)
-
-    def _schema(self) -> Schema:
-        """Needs only `coef_`, as programs that set it by hand expect."""
-        names, categories = (getattr(self, name, None) for name in OPTIONAL_ATTRIBUTES[:2])
-        if not categories:
-            return Schema(self._dense_coef().shape[1], names)
-        lookups = _LOOKUPS.setdefault(self, {})
-        return Schema(vars(self)["n_features_in_"], names, categories, lookups=lookups)
-
     @property
     def coef_names_(self) -> np.ndarray:
         """A label for each column of `coef_`."""
-        return self._schema().coef_names()
+        return schema_of(self).coef_names()
 
     def _predict(self, X: Any, offset: Any, output: int) -> np.ndarray:
-        coef = self._dense_coef()
+        coef = dense_coef(self)
         if offset is None and getattr(self, "uses_offset_", False):
             raise ValueError(
                 "This model was fitted with an offset, so it needs offset= to predict. "
                 "Pass zeros to leave the offset out."
             )
         if is_dask(X):
-            return predict_lazily(self, X, offset, output)
-        design = read_like(X, self._schema(), type(self).__name__, all_levels=False)
+            return predict_lazily(LinearModel._predict, self, X, offset, output)
+        design = read_like(X, schema_of(self), type(self).__name__, all_levels=False)
         values = predict(
             design.matrix,
             from_public(coef, self.intercept_, design.places),
@@ -179,14 +165,21 @@ class LinearModel(Versioned, Callbacks):
         alpha : float, default=0.05
             Intervals have the level 1 - alpha.
         """
-        return summary_of(self, X, y, sample_weight, offset, Options(cov_type, clusters, alpha))
+        options = Options(cov_type, clusters, alpha)
+        check_request(self, options, in_memory=not is_elsewhere(X, y))
+        settings = self._settings()
+        # Cross-validation reads X once for all its candidates.
+        as_read = settings._replace(C=min(getattr(self, "Cs_", [settings.C])))
+        problem = self._read(X, y, sample_weight, offset, as_read.drop_first)
+        return summary_of(self, problem, settings, options)
 
     def to_sklearn(self) -> Any:
         """A fitted `LogisticRegression` of scikit-learn's, which predicts the same without Numba.
 
         Raises a ValueError for a model with categorical columns or an offset.
         """
-        return to_sklearn(self)
+        check_is_fitted(self, "coef_")
+        return to_sklearn(self, self._settings())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]

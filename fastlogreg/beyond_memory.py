@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from .data.problem import Problem
 from .data.remote import Parts, remote_problem
 from .data.schema import check_columns, feature_names
 from .data.stream import Stream, is_stream
+from .fitted import dense_coef, schema_of
 from .kernels import passes
 
 
@@ -21,7 +23,13 @@ def is_elsewhere(X: Any, y: Any) -> bool:
 
 
 def read_elsewhere(
-    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, drop_first: int
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    offset: Any,
+    drop_first: int,
+    threads: int | None,
 ) -> Problem:
     """Refuses what cannot work before it reads anything."""
     if model.solver == "sgd":
@@ -32,21 +40,23 @@ def read_elsewhere(
         )
     parts: Parts
     if is_dask(X):
-        parts = Partitions(X, y, sample_weight, offset, model._threads())
+        parts = Partitions(X, y, sample_weight, offset, threads)
     elif sample_weight is None and offset is None:
-        parts = X if isinstance(X, Stream) else Stream(X, model._threads())
+        parts = X if isinstance(X, Stream) else Stream(X, threads)
     else:
         raise ValueError("Batches carry their own weights and offsets: (X, y, weight, offset).")
     return remote_problem(parts, model.categorical_features, model.class_weight, drop_first)
 
 
-def predict_lazily(model: Any, X: Any, offset: Any, output: int) -> Any:
-    """A Dask array with a chunk for each partition of X."""
+def predict_lazily(
+    predict: Callable[..., np.ndarray], model: Any, X: Any, offset: Any, output: int
+) -> Any:
+    """A Dask array of `predict(model, partition, offset, output)` for each partition of X."""
     is_frame = hasattr(X, "columns")
     if len(X.shape) == 2:  # `map_rows` refuses the others
         names = feature_names(X.columns.tolist()) if is_frame else None
-        check_columns(model._schema(), names, X.shape[1], type(model).__name__)
-    coef = model._dense_coef()
+        check_columns(schema_of(model), names, X.shape[1], type(model).__name__)
+    coef = dense_coef(model)
     dtypes = set(X.dtypes) if is_frame and X.ndim == 2 else {X.dtype}
     numbers = [kind for kind in dtypes if isinstance(kind, np.dtype) and kind.kind in "biuf"]
     narrow = bool(numbers) and np.result_type(*numbers) == coef.dtype == FLOAT32
@@ -57,4 +67,4 @@ def predict_lazily(model: Any, X: Any, offset: Any, output: int) -> Any:
         empty = empty[:, 0]
     frozen = copy.deepcopy(model)  # a later fit must not change a result that is still lazy
     frozen.n_threads = Partitions.n_threads
-    return map_rows(functools.partial(frozen._predict, output=output), X, offset, empty)
+    return map_rows(functools.partial(predict, frozen, output=output), X, offset, empty)

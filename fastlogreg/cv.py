@@ -1,16 +1,16 @@
 """`LogisticRegressionCV`."""
 
 import copy
-import warnings
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
+import narwhals.stable.v2 as narwhals
 import numpy as np
 from sklearn import get_config, linear_model
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from . import versions
@@ -23,6 +23,7 @@ from .data.problem import Problem
 from .data.weights import checked_weights
 from .estimator import LogisticRegression
 from .kernels.parallel import serial_blas
+from .notices import warn
 from .objective import Objective, Point
 from .parameters import UNSET, InvalidParameterError
 from .path import checked_grid
@@ -144,10 +145,9 @@ uses_offset_, loss_curve_, solver_
             )
         if self.penalty != "elasticnet" and not (given and self.penalty in UNSET):
             if given:
-                warnings.warn(
+                warn(
                     "l1_ratios parameter is only used when penalty is 'elasticnet'. "
-                    f"Got (penalty={self.penalty})",
-                    stacklevel=4,
+                    f"Got (penalty={self.penalty})"
                 )
             return np.array([float(self.penalty == "l1")]), given and versions.VERSION >= (1, 8)
         ratios = np.array(self.l1_ratios)
@@ -367,8 +367,11 @@ def _take(values: dict[str, Any], block: Block, rows: np.ndarray) -> dict[str, A
         shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
         if shape[:1] != (block.n_rows,):
             return value
+        if hasattr(value, "iloc"):  # narwhals refuses pandas' repeated column labels
+            return value.iloc[rows]
         value = np.asarray(value) if isinstance(value, list | tuple) else indexable(value)[0]
-        return _safe_indexing(value, rows)
+        table = narwhals.from_native(value, pass_through=True, allow_series=True)
+        return narwhals.to_native(table[rows], pass_through=True)
 
     return {name: take(value) for name, value in values.items()}
 

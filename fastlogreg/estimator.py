@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score
 from .data.problem import Problem, from_public
 from .data.stream import Stream
 from .explain import firth_strength
+from .fitted import dense_coef
 from .kernels.parallel import serial_blas
 from .objective import Objective, Point
 from .parameters import strength_and_ratio
@@ -222,7 +223,7 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
     def _start(self, problem: Problem, objective: Objective) -> np.ndarray | None:
         if not self.warm_start or not hasattr(self, "coef_"):
             return None
-        coef, shape = self._dense_coef(), (problem.source.n_scores, problem.width)
+        coef, shape = dense_coef(self), (problem.source.n_scores, problem.width)
         if coef.shape != shape:
             raise ValueError(
                 f"warm_start needs the classes and columns of the last fit: coef_ has shape "

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .beyond_memory import is_elsewhere
 from .data.problem import Problem, from_public
 from .data.schema import check_columns
+from .fitted import dense_coef, schema_of
 from .inference.information import check_size
 from .inference.summary import Options, not_training_data, summarise
 from .inference.table import Summary
 from .kernels.parallel import serial_blas
 from .parameters import UNSET, InvalidParameterError
-from .training import objective_for
+from .training import Settings, objective_for
 
 
 def firth_strength(model: Any) -> tuple[float, float]:
@@ -33,19 +33,18 @@ def firth_strength(model: Any) -> tuple[float, float]:
     return math.inf, 0.0
 
 
-def summary_of(
-    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, options: Options
-) -> Summary:
-    coef = model._dense_coef()
+def check_request(model: Any, options: Options, in_memory: bool) -> None:
+    """Refuse a summary that cannot be made, before any data is read."""
+    coef = dense_coef(model)
     check_size(coef.size + len(coef), "summary")
-    options.check(in_memory=not is_elsewhere(X, y))
+    options.check(in_memory=in_memory)
     if not getattr(model, "refit", True):
         raise ValueError("summary needs refit=True: an average over folds is the fit of no data.")
-    settings = model._settings()
-    # Cross-validation reads X once for all its candidates.
-    as_read = settings._replace(C=min(getattr(model, "Cs_", [settings.C])))
-    problem = model._read(X, y, sample_weight, offset, as_read.drop_first)
+
+
+def summary_of(model: Any, problem: Problem, settings: Settings, options: Options) -> Summary:
     _check_same_model(model, problem)
+    coef = dense_coef(model)
     with serial_blas():
         objective = objective_for(problem, settings)
         start = objective.centred(from_public(coef, model.intercept_, problem.places))
@@ -62,7 +61,7 @@ def summary_of(
 
 def _check_same_model(model: Any, problem: Problem) -> None:
     schema = problem.schema
-    check_columns(model._schema(), schema.names, schema.n_features, type(model).__name__)
+    check_columns(schema_of(model), schema.names, schema.n_features, type(model).__name__)
     if not np.array_equal(problem.classes, model.classes_):
         raise not_training_data("y has other classes")
     if (schema.categories or None) != getattr(model, "categories_", None):

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 from sklearn import linear_model
-from sklearn.utils.validation import check_is_fitted
 
+from .training import Settings
 from .versions import penalty_parameters
 
 SHARED = ("class_weight", "fit_intercept", "intercept_scaling", "max_iter", "random_state", "tol")
 FITTED = ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_")
 
 
-def to_sklearn(model: Any) -> linear_model.LogisticRegression:
-    check_is_fitted(model, "coef_")
+def to_sklearn(model: Any, settings: Settings) -> linear_model.LogisticRegression:
     if getattr(model, "categories_", None):
         raise ValueError(
             "scikit-learn has no equivalent of a model with categorical columns. Encode them with "
@@ -22,7 +21,6 @@ def to_sklearn(model: Any) -> linear_model.LogisticRegression:
         )
     if getattr(model, "uses_offset_", False):
         raise ValueError("scikit-learn has no equivalent of a model fitted with an offset.")
-    settings = model._settings()
     solver = "saga" if settings.l1_ratio else "lbfgs"
     if model.solver == "liblinear" and settings.l1_ratio in (0, 1) and np.isfinite(settings.C):
         solver = "liblinear"

@@ -1,13 +1,14 @@
 """Check an estimator's parameters, and say what they mean for the engine."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
+
+from .notices import warn
 
 SOLVERS = ("auto", "sgd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 UNSET = ("auto", "deprecated")  # `penalty` values that leave the choice to `l1_ratio` and `C`
@@ -94,15 +95,11 @@ def strength_and_ratio(
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
         return float(C), float(l1_ratio)
     if l1_ratio and l1_ratio != (penalty == "l1"):
-        warnings.warn(
-            f"l1_ratio parameter is only used when penalty is 'elasticnet'. "
-            f"Got (penalty={penalty})",
-            stacklevel=4,
+        warn(
+            f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={penalty})"
         )
     if penalty is None and C not in (1, math.inf):
-        warnings.warn(
-            "Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=4
-        )
+        warn("Setting penalty=None will ignore the C and l1_ratio parameters")
     return math.inf if penalty is None else float(C), float(penalty == "l1")
 
 

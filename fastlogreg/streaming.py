@@ -12,19 +12,20 @@ from .data.inputs import Design, read_like, read_training
 from .data.known_labels import encode_known
 from .data.labels import encode_labels
 from .data.matrices import FLOAT32, FLOAT64, SparseMatrix
-from .data.problem import Problem, check_classes, check_lengths, class_totals, from_public
+from .data.problem import Problem, check_classes, from_public, in_memory
 from .data.source import Detail, Sums
-from .data.weights import checked_offsets, checked_weights, class_weights
+from .fitted import dense_coef, schema_of
 from .kernels.parallel import serial_blas
 from .objective import Objective, Point
 from .penalty import Penalty
 from .solvers import adaptive, textbook
+from .solvers.quadratic import Quadratic, scaled, with_curvature
 from .solvers.sgd import draw_seed
-from .solvers.summary import Summary, scaled, with_curvature
 from .training import Settings, penalty_for
 
 MAX_ENTRIES = 1 << 18  # of a Hessian that is kept in the model, and factored at every call
 CURVATURE_ROWS = 20_000  # from which a fit's Hessian is taken
+PAST = "summary"  # the key of the `Quadratic` in a state, as saved models have it
 
 State = dict[str, Any]
 
@@ -34,7 +35,7 @@ def _weight(block: Any) -> float:
 
 
 def _head(block: Any) -> int | None:
-    """For `Summary.empty`. It depends on the model's size alone, as later batches are unknown."""
+    """For `Quadratic.empty`. It depends on the model's size alone, as later batches are unknown."""
     entries = (1 + block.n_head) * (1 + block.n_columns) * block.n_scores**2
     return block.n_head if entries <= MAX_ENTRIES else None
 
@@ -44,8 +45,8 @@ def _new_state(settings: Settings) -> State:
     return {"seed": seed, "drop_first": int(settings.drop_first), "n_rows": 0, "weight": 0.0}
 
 
-def _saved(summary: Summary) -> State:
-    return {**summary._asdict(), "sums": vars(summary.sums)}
+def _saved(quadratic: Quadratic) -> State:
+    return {**quadratic._asdict(), "sums": vars(quadratic.sums)}
 
 
 def state_after_fit(objective: Objective, settings: Settings, point: Point) -> State:
@@ -59,16 +60,16 @@ def state_after_fit(objective: Objective, settings: Settings, point: Point) -> S
         sample = objective.on(block.sample(CURVATURE_ROWS) if whole else block)
         sums = sample.evaluate(point.coefficients, Detail.HESSIAN if whole else Detail.MEANS).sums
         sums = replace(scaled(with_curvature(point.sums, sums), weight), weight=weight)
-        state["summary"] = _saved(Summary(point.coefficients, objective.centre, block.n_rows, sums))
+        state[PAST] = _saved(Quadratic(point.coefficients, objective.centre, block.n_rows, sums))
     return state
 
 
-def _summary(objective: Objective, state: State, start: np.ndarray, edited: bool) -> Summary:
-    """The state's summary, for the objective's centre."""
-    if "summary" not in state:
-        return Summary.empty(objective.centred(start), objective.centre, _head(objective.source))
-    saved = state["summary"]
-    past = Summary(**{**saved, "sums": Sums(**saved["sums"])}).about(objective.centre)
+def _quadratic(objective: Objective, state: State, start: np.ndarray, edited: bool) -> Quadratic:
+    """The state's quadratic, for the objective's centre."""
+    if PAST not in state:
+        return Quadratic.empty(objective.centred(start), objective.centre, _head(objective.source))
+    saved = state[PAST]
+    past = Quadratic(**{**saved, "sums": Sums(**saved["sums"])}).about(objective.centre)
     if not edited:
         return past
     # Coefficients that were set by hand count as the optimum so far.
@@ -93,7 +94,7 @@ def advance(problem: Problem, settings: Settings, state: State, given: np.ndarra
     new |= {"n_rows": n_rows, "weight": weight}
 
     penalty, rate = penalty_for(problem, settings), settings.learning_rate
-    centre = state["summary"]["centre"] if "summary" in state else None
+    centre = state[PAST]["centre"] if PAST in state else None
     if rate is not None or isinstance(block.matrix, SparseMatrix) or not settings.fit_intercept:
         centre = np.zeros(block.n_columns)
     if rate is not None:
@@ -104,9 +105,9 @@ def advance(problem: Problem, settings: Settings, state: State, given: np.ndarra
     if rate is not None:
         coefficients = textbook.epoch(objective, block, start, rate, settings.batch_size, rng)
         return new | {"coefficients": coefficients}
-    past = _summary(objective, state, start, edited)
+    past = _quadratic(objective, state, start, edited)
     past = adaptive.epoch(objective, block, past, settings.batch_size, rng)
-    return new | {"coefficients": objective.uncentred(past.coefficients), "summary": _saved(past)}
+    return new | {"coefficients": objective.uncentred(past.coefficients), PAST: _saved(past)}
 
 
 def _uses_sgd(estimator: Any) -> bool:
@@ -116,9 +117,6 @@ def _uses_sgd(estimator: Any) -> bool:
 
 
 class PartialFit(LinearModel):
-    def _settings(self) -> Settings:
-        raise NotImplementedError
-
     @available_if(_uses_sgd)
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
@@ -142,7 +140,7 @@ class PartialFit(LinearModel):
         state = (fitted and getattr(self, "stream_state_", None)) or _new_state(settings)
         classes = self._stream_classes(classes)
         if fitted:
-            design = read_like(X, self._schema(), type(self).__name__, state["drop_first"])
+            design = read_like(X, schema_of(self), type(self).__name__, state["drop_first"])
             if offset is None and getattr(self, "uses_offset_", False):
                 raise ValueError("Earlier rows had an offset, so these need offset= too.")
         else:
@@ -151,7 +149,7 @@ class PartialFit(LinearModel):
         problem = self._batch(design, y, classes, sample_weight, offset, state)
         given, dtype = None, design.dtype
         if fitted:
-            coef, shape = self._dense_coef(), (problem.source.n_scores, problem.width)
+            coef, shape = dense_coef(self), (problem.source.n_scores, problem.width)
             if coef.shape != shape:
                 raise ValueError(f"coef_ has shape {coef.shape}, but this stream needs {shape}.")
             kept = FLOAT32 if coef.dtype == FLOAT32 else FLOAT64
@@ -190,27 +188,6 @@ class PartialFit(LinearModel):
                 "class_weight 'balanced' is not supported for partial_fit, since a batch does not "
                 "show the classes' shares. Pass a dict of weights, as from compute_class_weight."
             )
-        matrix, labels = design.matrix, encode_known(y, classes, self._threads())
-        check_lengths(design, labels)
-        weights = checked_weights(sample_weight, matrix.n_rows)
-        totals = class_totals(labels, weights)
-        by_class = class_weights(self.class_weight, classes, totals)
-        weight = float(totals.sum() if by_class is None else totals @ by_class)
-        check_classes(classes, np.full(len(classes), weight / len(classes)))
-        block = Block(
-            matrix,
-            labels.codes,
-            totals,
-            weights=weights,
-            class_weights=by_class,
-            offsets=checked_offsets(
-                offset, matrix.n_rows, 1 if len(classes) == 2 else len(classes)
-            ),
-            n_threads=self._threads(),
-            # A textbook step divides by its rows, so weights must average 1 over the stream.
-            weight_scale=(state["n_rows"] + matrix.n_rows) / (state["weight"] + weight),
-        )
-        width = matrix.n_columns if design.width is None else design.width
-        return Problem(
-            block, classes, design.schema, design.dtype, design.places, width, offset is not None
-        )
+        threads, past = self._threads(), (state["n_rows"], state["weight"])
+        labels = encode_known(y, classes, threads)
+        return in_memory(design, labels, sample_weight, self.class_weight, offset, threads, past)

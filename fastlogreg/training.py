@@ -1,7 +1,6 @@
 """From a problem and settings to coefficients: choose the solver, and report any shortfall."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from .data.problem import Problem
 from .data.weights import checked_weights
 from .inference import firth
 from .inference.separation import warn_if_separated
+from .notices import warn
 from .objective import Objective, Point
 from .penalty import Penalty
 from .solvers import exact, sgd
@@ -104,7 +104,7 @@ def warn_if_short(solution: Solution, settings: Settings) -> None:
         cause = "rounding errors hide further progress. Drop nearly collinear columns, or lower C"
     else:
         return
-    warnings.warn(f"The fit failed to converge: {cause}.", ConvergenceWarning, stacklevel=4)
+    warn(f"The fit failed to converge: {cause}.", ConvergenceWarning)
 
 
 def public_coefficients(

@@ -182,3 +182,19 @@ def test_bad_parameters_leave_the_earlier_fit(parameters, message):
     with pytest.raises(ValueError, match=message):
         search.set_params(**parameters).fit(X, y)
     assert_array_equal(search.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_a_callable_scorer_gets_the_test_rows_in_the_frames_own_type(library):
+    rng = np.random.default_rng(0)
+    columns = {"row": np.arange(60.0), "shop": rng.choice(["a", "b"], 60).tolist()}
+    module = pytest.importorskip(library)
+    X = module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+    train, test, seen = np.arange(40), np.array([55, 41, 47]), []
+
+    def scorer(model, rows, y):
+        seen.append((type(rows), np.asarray(rows["row"]).tolist()))
+        return model.score(rows, y)
+
+    LogisticRegressionCV(Cs=1, cv=[(train, test)], scoring=scorer).fit(X, np.arange(60) % 2)
+    assert seen == [(type(X), test.tolist())]

@@ -16,7 +16,8 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 from fastlogreg import LogisticRegression
 from fastlogreg.data import categories
-from fastlogreg.data.inputs import merge_schemas, read_like, read_training
+from fastlogreg.data.inputs import read_like, read_training
+from fastlogreg.data.schema import merge_schemas
 from tests.reference import gap, make_data
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

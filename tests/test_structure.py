@@ -9,7 +9,7 @@ import fastlogreg
 
 PACKAGE = Path(fastlogreg.__file__).parent
 LAYERS = [
-    {"kernels"},
+    {"kernels", "notices"},
     {"data"},
     {"penalty", "objective"},
     {"solvers"},

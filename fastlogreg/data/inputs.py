@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..notices import warn
 from . import text
 from .arrays import READABLE, as_matrix, checked_array
 from .categories import Coded, Found, Lookup, as_levels, find_values, ordered_levels
 from .chunks import Chunks
 from .frames import NUMPY, Reader, open_table
 from .matrices import FLOAT32, FLOAT64, Category, Matrix, TableMatrix
-from .schema import Schema, check_columns, feature_names, merge_schemas, warn
-
-__all__ = ["Design", "DropFirst", "Schema", "merge_schemas", "read_like", "read_training"]
+from .schema import Schema, check_columns, feature_names
 
 
 class DropFirst(IntEnum):

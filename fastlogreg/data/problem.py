@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .block import Block
-from .inputs import Design, Schema
+from .inputs import Design
 from .labels import Labels
+from .schema import Schema
 from .source import Source
 from .weights import checked_offsets, checked_weights, class_weights
 
@@ -97,12 +98,21 @@ def in_memory(
     class_weight: Any = None,
     offset: Any = None,
     n_threads: int | None = None,
+    past: tuple[int, float] | None = None,
 ) -> Problem:
+    """For one batch of a stream, `past` holds the number of earlier rows and their weight."""
     check_lengths(design, labels)
     matrix, classes = design.matrix, labels.classes
     weights = checked_weights(sample_weight, matrix.n_rows)
     totals = class_totals(labels, weights)
-    by_class = checked_class_weights(class_weight, classes, totals)
+    if past is None:
+        by_class, weight_scale = checked_class_weights(class_weight, classes, totals), None
+    else:
+        by_class = class_weights(class_weight, classes, totals)
+        weight = float(totals.sum() if by_class is None else totals @ by_class)
+        check_classes(classes, np.full(len(classes), weight / len(classes)))  # some may be absent
+        # A textbook step divides by its rows, so weights must average 1 over the stream.
+        weight_scale = (past[0] + matrix.n_rows) / (past[1] + weight)
     offsets = checked_offsets(offset, matrix.n_rows, 1 if len(classes) == 2 else len(classes))
     block = Block(
         matrix,
@@ -112,6 +122,7 @@ def in_memory(
         class_weights=by_class,
         offsets=offsets,
         n_threads=n_threads,
+        weight_scale=weight_scale,
     )
     width = matrix.n_columns if design.width is None else design.width
     return Problem(

@@ -12,9 +12,10 @@ import numpy as np
 
 from .batch import Fingerprint, fingerprint, read_batch
 from .block import Block
-from .inputs import Design, Schema, named_positions, read_like
+from .inputs import Design, named_positions, read_like
 from .labels import code_dtype
 from .problem import Problem, checked_class_weights
+from .schema import Schema
 from .source import CALL_COST, Request, Source, Sums, T
 from .survey import Survey
 from .text import warn_of_doubtful_levels

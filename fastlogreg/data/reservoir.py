@@ -13,9 +13,9 @@ from scipy import sparse
 
 from .batch import Batch
 from .block import Block
-from .inputs import Schema
 from .labels import code_dtype, encode_labels
 from .matrices import Category, Matrix, RowMatrix, SparseMatrix, TableMatrix
+from .schema import Schema
 
 MAX_BYTES = 64_000_000
 ROWS_PER_COLUMN = 4000  # the sample's optimum is then one Newton step from the true one

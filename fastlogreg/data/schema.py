@@ -1,12 +1,11 @@
 """The columns that a model was trained on: their names, and the levels of the categorical ones."""
 
-import inspect
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
-PACKAGE = __name__.partition(".")[0]
+from ..notices import warn
+
 MISSING = "<missing>"  # how the level None is shown
 
 
@@ -34,15 +33,6 @@ class Schema(NamedTuple):
     def title(self, j: int) -> str:
         """How messages refer to an input column."""
         return f"Column {j if self.names is None else repr(self.names[j])}"
-
-
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the user's own line, however deep in the package this is called."""
-    frame, level = inspect.currentframe(), 1
-    inside = f"{PACKAGE}.", "sklearn.callback."  # the latter wraps `fit`
-    while frame and frame.f_globals.get("__name__", "").startswith(inside):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
 
 
 def feature_names(labels: list[Any]) -> np.ndarray | None:

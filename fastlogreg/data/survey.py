@@ -6,11 +6,11 @@ import narwhals.stable.v2 as narwhals
 import numpy as np
 
 from .batch import Batch, Fingerprint, fingerprint, read_batch
-from .inputs import Design, Schema, merge_schemas, named_positions, read_training
+from .inputs import Design, named_positions, read_training
 from .labels import encode_labels
 from .matrices import FLOAT32, SparseMatrix
 from .reservoir import Reservoir
-from .schema import feature_names
+from .schema import Schema, feature_names, merge_schemas
 
 
 def _form(batch: Batch) -> tuple[str, ...]:

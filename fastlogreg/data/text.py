@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..notices import warn
 from .categories import Found, is_missing
-from .schema import Schema, warn
+from .schema import Schema
 
 SAMPLE = 200  # values that decide what a column mostly is
 LEAST_ROWS_OF_IDENTIFIER = 20

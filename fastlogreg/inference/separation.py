@@ -15,8 +15,8 @@ from sklearn.exceptions import ConvergenceWarning
 from ..data.block import Block
 from ..data.matrices import FLOAT32, FLOAT64
 from ..data.problem import Problem
-from ..data.schema import warn
 from ..data.source import Detail, Request, Source
+from ..notices import warn
 from ..objective import Objective, Point
 from ..solvers import exact, planning
 from ..solvers.line_search import line_search

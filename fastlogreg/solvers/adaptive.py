@@ -19,7 +19,7 @@ from ..penalty import Penalty
 from . import planning
 from .line_search import line_search, moved, slope
 from .models import Diagonal, Hessian, Model
-from .summary import Summary, scaled, spread, with_curvature
+from .quadratic import Quadratic, scaled, spread, with_curvature
 
 RUNS_IN_A_BATCH = 128  # of the first; enough to mix rows that are sorted by label
 MAX_STEPS = 8  # on one batch
@@ -29,10 +29,10 @@ MARGIN_VARIANCE = 9.0  # that margins are expected to have, until the rows say o
 
 
 class Surrogate(Objective):
-    """A batch's loss, the summary of earlier rows and the penalty: as sums, not as means."""
+    """A batch's loss, the quadratic of earlier rows and the penalty: as sums, not as means."""
 
     def __init__(
-        self, objective: Objective, past: Summary, order: Order, begin: int, end: int
+        self, objective: Objective, past: Quadratic, order: Order, begin: int, end: int
     ) -> None:
         vars(self).update(vars(objective))
         self.source, self.past = order.batch(begin, end), past
@@ -87,10 +87,10 @@ def _diagonal(sums: Sums) -> np.ndarray:
 def epoch(
     objective: Objective,
     block: Block,
-    past: Summary,
+    past: Quadratic,
     batch_size: int | None,
     rng: np.random.Generator | None,
-) -> Summary:
+) -> Quadratic:
     """Add a block's rows to `past`, in batches as large as all that came before them."""
     weight = float(block.class_totals.sum()) / block.weight_scale
     penalty = objective.penalty
@@ -108,8 +108,8 @@ def epoch(
 
 
 def _read_batches(
-    objective: Objective, past: Summary, batch_size: int | None, rng: np.random.Generator | None
-) -> Summary:
+    objective: Objective, past: Quadratic, batch_size: int | None, rng: np.random.Generator | None
+) -> Quadratic:
     block = objective.source
     assert isinstance(block, Block)
     first = max(batch_size or _first_batch_size(block, past), past.n_rows // 256 * 256)
@@ -128,14 +128,14 @@ def _read_batches(
     return past
 
 
-def _first_batch_size(block: Block, past: Summary) -> int:
+def _first_batch_size(block: Block, past: Quadratic) -> int:
     """A batch should outweigh the work around it, but an epoch should still have several."""
     overhead = 8 * CALL_COST + 100 * past.coefficients.size
     wanted = min(block.n_rows * overhead / block.pass_cost, block.n_rows / 8)
     return 1 << int(max(wanted, 64)).bit_length() - 1
 
 
-def _sample_size(batch: Block, past: Summary) -> int:
+def _sample_size(batch: Block, past: Quadratic) -> int:
     """Rows for the curvature: enough to pin it down, or as many as cost a quarter of a pass."""
     grams = past.sums.grams
     if grams is None:
@@ -187,7 +187,7 @@ def _direction(objective: Objective, model: Model, point: Point) -> np.ndarray:
     return penalty.balance(step)
 
 
-def _absorb(surrogate: Surrogate) -> Summary:
+def _absorb(surrogate: Surrogate) -> Quadratic:
     """One step for most batches. The first ones move far, and get a few."""
     past = surrogate.past
     n_rows = past.n_rows + surrogate.source.n_rows
@@ -203,8 +203,8 @@ def _absorb(surrogate: Surrogate) -> Summary:
             sums.grams is not None
             and slope(surrogate, point, -step) <= TRUSTED * share * point.value
         ):
-            summary = Summary(point.coefficients, past.centre, n_rows, sums)
-            return summary.moved(moved(surrogate, point, step))
+            quadratic = Quadratic(point.coefficients, past.centre, n_rows, sums)
+            return quadratic.moved(moved(surrogate, point, step))
         trial, _ = line_search(surrogate, point, step, Detail.GRADIENT)
         if trial is None:
             break
@@ -220,4 +220,4 @@ def _absorb(surrogate: Surrogate) -> Summary:
     # Take the point as the optimum. What is left of its gradient may lie where the quadratic is
     # flat, and later batches would follow that without end.
     point.sums.gradient -= surrogate.penalty.violation(point.coefficients, point.gradient)
-    return Summary(point.coefficients, past.centre, n_rows, with_curvature(point.sums, sums))
+    return Quadratic(point.coefficients, past.centre, n_rows, with_curvature(point.sums, sums))

@@ -11,7 +11,7 @@ from ..data.source import Detail
 from ..objective import Objective
 from . import adaptive, exact, planning, textbook
 from .newton import Report, Solution, Status
-from .summary import Summary
+from .quadratic import Quadratic
 
 
 class Steps(NamedTuple):
@@ -49,7 +49,9 @@ def solve(
     if start is not None:  # small batches would only add noise to a warm start
         return exact.solve(objective, start, gap, max_iter, report)
     whole = planning.first_plan(objective).detail == Detail.HESSIAN
-    past = Summary.empty(objective.null_model(), objective.centre, block.n_head if whole else None)
+    past = Quadratic.empty(
+        objective.null_model(), objective.centre, block.n_head if whole else None
+    )
     past = adaptive.epoch(objective, block, past, batch_size, rng)
     point = exact.first_point(objective, past.coefficients, Detail.DIAGONAL)
     if report(point):

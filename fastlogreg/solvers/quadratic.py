@@ -8,7 +8,7 @@ import numpy as np
 from ..data.source import Sums
 
 
-class Summary(NamedTuple):
+class Quadratic(NamedTuple):
     """Sums over past rows, in the units of the user's weights. It holds no rows.
 
     Without `sums.grams`, the curvature is taken to be diagonal once the columns are centred.
@@ -20,7 +20,7 @@ class Summary(NamedTuple):
     sums: Sums
 
     @classmethod
-    def empty(cls, coefficients: np.ndarray, centre: np.ndarray, n_head: int | None) -> "Summary":
+    def empty(cls, coefficients: np.ndarray, centre: np.ndarray, n_head: int | None) -> "Quadratic":
         """With `n_head` (see `Matrix`), it keeps the whole Hessian."""
         sums = Sums(0.0, 0.0, *np.zeros((3, *coefficients.shape)))
         if n_head is not None:
@@ -39,12 +39,12 @@ class Summary(NamedTuple):
         loss = sums.loss + float(np.vdot(step, sums.gradient) + np.vdot(step, change) / 2)
         return Sums(sums.weight, loss, sums.gradient + change)
 
-    def moved(self, coefficients: np.ndarray) -> "Summary":
+    def moved(self, coefficients: np.ndarray) -> "Quadratic":
         """The same function, held at other coefficients."""
         sums = with_curvature(self.at(coefficients), self.sums)
         return self._replace(coefficients=coefficients, sums=sums)
 
-    def about(self, centre: np.ndarray) -> "Summary":
+    def about(self, centre: np.ndarray) -> "Quadratic":
         """The same function, for rows that are read with another centre."""
         if np.array_equal(centre, self.centre):
             return self
@@ -59,20 +59,20 @@ class Summary(NamedTuple):
             grams = grams + shift[: grams.shape[1]] * grams[:, :1]
             grams += grams[:, :, :1] * shift.T
         sums = Sums(old.weight, old.loss, gradient, diagonal, means, old.pairs, grams)
-        return Summary(coefficients, centre, self.n_rows, sums)
+        return Quadratic(coefficients, centre, self.n_rows, sums)
 
-    def select(self, rows: np.ndarray) -> "Summary":
+    def select(self, rows: np.ndarray) -> "Quadratic":
         """Of some rows of the coefficients, starting with row 0. Only without grams."""
         sums = Sums(self.sums.weight, self.sums.loss, *(a[rows] for a in _arrays(self.sums)))
-        return Summary(self.coefficients[rows], self.centre[rows[1:] - 1], self.n_rows, sums)
+        return Quadratic(self.coefficients[rows], self.centre[rows[1:] - 1], self.n_rows, sums)
 
-    def merged(self, rows: np.ndarray, part: "Summary") -> "Summary":
+    def merged(self, rows: np.ndarray, part: "Quadratic") -> "Quadratic":
         """With what became of `select(rows)` put back."""
         arrays = [array.copy() for array in (self.coefficients, *_arrays(self.sums))]
         for array, new in zip(arrays, (part.coefficients, *_arrays(part.sums)), strict=True):
             array[rows] = new
         sums = Sums(part.sums.weight, part.sums.loss, *arrays[1:])
-        return Summary(arrays[0], self.centre, part.n_rows, sums)
+        return Quadratic(arrays[0], self.centre, part.n_rows, sums)
 
 
 def with_curvature(sums: Sums, curvature: Sums) -> Sums:
