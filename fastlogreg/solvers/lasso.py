@@ -81,36 +81,45 @@ class Quadratic:
         return False
 
 
+class Faces:
+    """A Hessian, and the factor of its latest face, which is usually the next one too."""
+
+    def __init__(self, hessian: np.ndarray) -> None:
+        self.hessian = hessian
+        self._latest: tuple[tuple[bytes, float], Factor] | None = None
+
+    def multiply(self, change: np.ndarray) -> np.ndarray:
+        return (self.hessian @ change.ravel()).reshape(change.shape)
+
+    def solve(self, face: np.ndarray, pull: np.ndarray, damping: float = 0.0) -> np.ndarray:
+        solution, kept, key = np.zeros_like(pull), np.flatnonzero(face), (face.tobytes(), damping)
+        if len(kept):
+            if self._latest is None or self._latest[0] != key:
+                block = self.hessian[kept].take(kept, axis=1)
+                self._latest = key, Factor(block, np.zeros(len(kept)), damping + 1e-15)
+            solution.flat[kept] = self._latest[1].solve(pull.ravel()[kept])
+        return solution
+
+
 def explicit_step(
-    hessian: np.ndarray, start: np.ndarray, gradient: np.ndarray, penalty: Penalty, plenty: float
+    faces: Faces, start: np.ndarray, gradient: np.ndarray, penalty: Penalty, plenty: float
 ) -> tuple[np.ndarray, float]:
     """The step and its gain with the Hessian at hand, where coordinate descent makes the guesses.
 
     On a large face it may be rough once it has gained `plenty`, since it cannot then be the last.
     """
-    l1 = np.repeat(penalty.l1, start.shape[1])
-
-    def solve(face: np.ndarray, pull: np.ndarray, damping: float) -> np.ndarray:
-        solution, kept = np.zeros_like(pull), np.flatnonzero(face)
-        if len(kept):
-            factor = Factor(hessian[kept].take(kept, axis=1), np.zeros(len(kept)), damping + 1e-15)
-            solution.flat[kept] = factor.solve(pull.ravel()[kept])
-        return solution
-
-    def multiply(change: np.ndarray) -> np.ndarray:
-        return (hessian @ change.ravel()).reshape(change.shape)
-
-    state = Quadratic(start, gradient, penalty, multiply)
+    hessian, l1 = faces.hessian, np.repeat(penalty.l1, start.shape[1])
+    state = Quadratic(start, gradient, penalty, faces.multiply)
     held, gains, at_guess = True, [0.0], 0.0
     for _ in range(MAX_SOLVES):
         # Guess anew only on a solved face, or descent would bring back what the solve removed.
         if held:
             state.settle()
-            run(Descend(hessian, l1, state.point.reshape(-1), state.gradient.reshape(-1), 10))
+            run(Descend(hessian, l1, state.point.reshape(-1), state.gradient.reshape(-1), 6))
             at_guess = gains[-1]
         rough = gains[-1] > plenty and np.count_nonzero(state.point) > LARGE_FACE
         state.damping *= rough
-        held = state.move_on_face(solve, entering=False)
+        held = state.move_on_face(faces.solve, entering=False)
         gains.append(state.gain())
         if rough:
             if gains[-1] - gains[max(-4, -len(gains))] <= 0.05 * gains[-1] or (

@@ -91,12 +91,6 @@ class Factor:
         held = (self._factor.diagonal() ** 2 < 10 * self.added[:size]) & (self.diagonal[:size] > 0)
         return bool(held.reshape(-1, n_scores)[:, : max(1, n_scores - 1)].any())
 
-    def unresolved(self, right: np.ndarray) -> np.ndarray:
-        """The part of a vector along directions flatter than the damping, which `solve` slights."""
-        for _ in range(3):
-            right = self.added * self.solve(right)
-        return right
-
 
 def conjugate_gradients(
     multiply: Operator,

@@ -131,9 +131,10 @@ class Hessian(Model):
         top = assemble(self.sums.grams, n_scores)
         self._ridge = ridge = _ridge(objective, self.diagonal)
         if self.penalty.has_l1:
-            self._matrix = _completed(top, n_scores)
-            diagonal = self._matrix.diagonal() + ridge
-            self._matrix.flat[:: len(ridge) + 1] = diagonal * (1 + self.damping) + TINY
+            matrix = _completed(top, n_scores)
+            diagonal = matrix.diagonal() + ridge
+            matrix.flat[:: len(ridge) + 1] = diagonal * (1 + self.damping) + TINY
+            self._faces = lasso.Faces(matrix)
         else:
             self._factor = Factor(top, ridge, self.damping, n_scores)
 
@@ -150,7 +151,7 @@ class Hessian(Model):
             self._gain = -float(np.vdot(gradient, self._step)) / 2
             return self._gain
         self._step, self._gain = lasso.explicit_step(
-            self._matrix, start, penalty.balance(gradient), penalty, plenty=1e-5 * point.value
+            self._faces, start, penalty.balance(gradient), penalty, plenty=1e-5 * point.value
         )
         return self._gain
 
@@ -167,20 +168,18 @@ class Hessian(Model):
         return not self.penalty.has_l1 and self._factor.is_singular(self.diagonal.shape[1])
 
     def overlooked(self, point: Point) -> float:
-        penalty = self.penalty
-        pull = penalty.balance(penalty.violation(point.coefficients, point.gradient)).ravel()
-        kept = np.arange(len(pull))
+        penalty, ridge = self.penalty, self._ridge.reshape(self.diagonal.shape)
+        pull = penalty.balance(penalty.violation(point.coefficients, point.gradient))
         if penalty.has_l1:
-            kept = np.flatnonzero((point.coefficients != 0) | (penalty.l1 == 0))
-            if not len(kept):
-                return 0.0
-            face = self._matrix[kept][:, kept]
-            factor = Factor(face, -self.damping * face.diagonal(), self.damping)
-        else:
-            factor = self._factor
-        flattest = self._ridge[kept] + 1e-20 * factor.diagonal + TINY
-        gains = factor.unresolved(pull[kept]) ** 2 / flattest
-        return float(gains[kept >= point.coefficients.shape[1]].sum()) / 2
+            face = (point.coefficients != 0) | (penalty.l1 == 0)
+            added = self.damping * (self.diagonal + ridge) + TINY
+        # Each round keeps the part of the pull that only damping resists, and shrinks the rest.
+        for _ in range(3):
+            if penalty.has_l1:
+                pull = added * self._faces.solve(face, pull)
+            else:
+                pull = (self._factor.added * self._factor.solve(pull.ravel())).reshape(pull.shape)
+        return float(np.sum((pull**2 / (ridge + 1e-20 * self.diagonal + TINY))[1:])) / 2
 
 
 def _completed(top: np.ndarray, n_scores: int) -> np.ndarray:

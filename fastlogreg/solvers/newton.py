@@ -11,7 +11,7 @@ from ..data.source import Detail
 from ..objective import Objective, Point
 from . import planning
 from .curvature import Curvature, ratios
-from .line_search import find_leap, line_search, moved, rounding
+from .line_search import find_leap, line_search, moved, rounding, slope
 from .models import Hessian
 from .planning import Plan
 
@@ -100,7 +100,7 @@ class Newton:
         count = _Iterations(max_iter, report)
         point, status = self._iterate(objective, point, gap, count)
         if status == Status.CONVERGED and self._polishes:
-            point = self._polish(objective, point)
+            point = self._polish(objective, point, gap, count)
         if status == Status.SEPARATED:  # for the caller to diagnose
             status = Status.CONVERGED
         return Solution(point, status, count.finish(point))
@@ -210,12 +210,20 @@ class Newton:
         doubtful = overlooked > max(goal, 1e-6 * point.value)
         return point, Status.STALLED if doubtful else Status.CONVERGED, None
 
-    def _polish(self, objective: Objective, point: Point) -> Point:
+    def _polish(self, objective: Objective, point: Point, gap: float, count: _Iterations) -> Point:
+        """Where passes are cheap, take a step that the goal does not need."""
         model = self.curvature.model_for(objective)
         if planning.pass_cost(objective) > POLISH_COST or not isinstance(model, Hessian):
             return point
-        trial = objective.evaluate(moved(objective, point, model.step(objective, point, 0)))
-        return trial if trial.value <= point.value * (1 + rounding(objective)) else point
+        step = model.step(objective, point, 0)
+        trial = objective.evaluate(moved(objective, point, step))
+        if trial.value > point.value * (1 + rounding(objective)):
+            return point
+        # A slope that is still steep shows curvature that fades along some mix of columns.
+        before, after = slope(objective, point, step, leaving=True), slope(objective, trial, step)
+        if after < min(0.25 * before, -1e-3 * gap * point.value):
+            return self._iterate(objective, trial, gap / 100, count)[0]
+        return trial
 
 
 def _still_falling(values: list[float], noise: float) -> float:
