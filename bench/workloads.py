@@ -83,7 +83,7 @@ WORKLOADS = [
     Workload("letter", lambda _: real_data.letter(), 10),
     Workload("news20", lambda _: real_data.news20(), 3, peer_seconds=15),
     Workload("news20_l1", lambda _: real_data.news20_lasso(), 2),
-    Workload("fashion_mnist", lambda _: real_data.fashion_mnist(), 5, peer_seconds=50),
+    Workload("fashion_mnist", lambda _: real_data.fashion_mnist(), 5, peer_seconds=60),
     Workload("cross_validation", cross_validation, 10, profiles=NOT_QUICK, peer_seconds=30),
     small(100, 5),
     Workload("small_breast_cancer", lambda _: real_data.breast_cancer(), 1.5, "Small", ALL),
