@@ -10,13 +10,14 @@ from .beyond_memory import is_elsewhere
 from .data.inputs import read_training
 from .data.labels import encode_labels
 from .data.problem import Problem, in_memory
+from .inference.separation import warn_if_separated
 from .kernels.parallel import serial_blas
 from .objective import Objective, Point
 from .parameters import InvalidParameterError, check_parameters, gap_for
 from .penalty import Penalty
 from .solvers import exact
 from .solvers.newton import Newton, Solution, Status
-from .training import Settings, objective_for, penalty_for, train, warn_if_short
+from .training import Settings, objective_for, penalty_for, solve, warn_if_short
 
 
 class Path(NamedTuple):
@@ -66,14 +67,14 @@ class Walker:
                 solution = Solution(objective.evaluate(objective.null_model()), Status.CONVERGED, 0)
             elif settings.sgd or settings.max_iter == 0:
                 start = None if last is None else last.coefficients
-                solution = train(problem, objective, settings._replace(C=C), start)
+                solution = solve(objective, settings, start)
             else:
                 begin = self._start(step, last, objective)
                 solution = exact.solve(
                     objective, begin, settings.gap, settings.max_iter, None, newton
                 )
-                if solution.status != Status.CONVERGED:
-                    self.shortfall = solution
+            if solution.status != Status.CONVERGED and self.shortfall is None:
+                self.shortfall = solution
             last = solution.point
             trail.append((last.coefficients, solution.n_iter > 1))
             if len(trail) == len(self.Cs) and not self._guide and problem.source.class_totals.all():
@@ -169,5 +170,9 @@ n_threads
             coefficients = objective.uncentred(solution.point.coefficients)
             coefs[place], intercepts[place] = problem.to_public(coefficients)
             n_iter[place] = solution.n_iter
-    walker.warn_if_short()
+        # The walk ends at the weakest penalty, which leaves free every column that any does.
+        weakest = penalty_for(problem, settings._replace(C=float(grid.max())))
+        separated = warn_if_separated(problem, objective.with_penalty(weakest), solution)
+    if not (separated and walker.shortfall is solution):
+        walker.warn_if_short()
     return Path(grid, coefs, intercepts, n_iter, problem.schema.coef_names())

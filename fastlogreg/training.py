@@ -69,6 +69,26 @@ def objective_for(problem: Problem, settings: Settings) -> Objective:
     return Objective(problem.source, penalty_for(problem, settings), settings.fit_intercept)
 
 
+def solve(
+    objective: Objective,
+    settings: Settings,
+    start: np.ndarray | None = None,
+    report: Report | None = None,
+) -> Solution:
+    """Run the settings' solver from centred coefficients `start`."""
+    if settings.max_iter == 0:
+        point = objective.evaluate(np.zeros(objective.shape) if start is None else start)
+        if math.isinf(point.value):
+            objective.source.check_finite()
+        return Solution(point, Status.OUT_OF_ITERATIONS, 0)
+    if settings.sgd:
+        seed = sgd.draw_seed(settings.random_state) if settings.shuffle else None
+        steps = sgd.Steps(settings.learning_rate, settings.batch_size, seed)
+        return sgd.solve(objective, start, settings.gap, settings.max_iter, report, steps)
+    solver = firth.solve if settings.firth else exact.solve
+    return solver(objective, start, settings.gap, settings.max_iter, report)
+
+
 def train(
     problem: Problem,
     objective: Objective,
@@ -76,19 +96,8 @@ def train(
     start: np.ndarray | None = None,
     report: Report | None = None,
 ) -> Solution:
-    """Fit from centred coefficients `start`, and warn unless the promise is kept."""
-    if settings.max_iter == 0:
-        point = objective.evaluate(np.zeros(objective.shape) if start is None else start)
-        if math.isinf(point.value):
-            problem.source.check_finite()
-        solution = Solution(point, Status.OUT_OF_ITERATIONS, 0)
-    elif settings.sgd:
-        seed = sgd.draw_seed(settings.random_state) if settings.shuffle else None
-        steps = sgd.Steps(settings.learning_rate, settings.batch_size, seed)
-        solution = sgd.solve(objective, start, settings.gap, settings.max_iter, report, steps)
-    else:
-        solve = firth.solve if settings.firth else exact.solve
-        solution = solve(objective, start, settings.gap, settings.max_iter, report)
+    """`solve`, and warn unless the promise is kept."""
+    solution = solve(objective, settings, start, report)
     if not settings.firth and warn_if_separated(problem, objective, solution):
         return solution._replace(status=Status.SEPARATED)
     warn_if_short(solution, settings)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastlogreg import logistic_regression_path
+from fastlogreg import SeparationWarning, logistic_regression_path
 from tests.reference import Reference, make_data
 
 
@@ -60,3 +60,11 @@ def test_the_given_order_is_kept():
 def test_bad_parameters(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         logistic_regression_path(*make_data(), **options)
+
+
+@pytest.mark.parametrize("options", [{"Cs": [np.inf, 1]}, {"Cs": 3, "penalty_factor": [0, 1]}])
+def test_a_path_warns_once_of_separation(options):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    with pytest.warns(SeparationWarning, match="'x0'") as caught:
+        logistic_regression_path(X, X[:, 0] > 0, **options)
+    assert len(caught) == 1

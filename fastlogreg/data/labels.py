@@ -3,10 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import column_or_1d
 
 from ..kernels import labels as kernel
 from ..kernels.parallel import count_parts, read_only, run
+from ..notices import warn
 from .categories import Coded, is_missing
 from .frames import Reader, series_reader
 
@@ -31,7 +33,14 @@ def encode_labels(y: Any, n_threads: int | None = 1) -> Labels:
     if type(y) is not np.ndarray or y.ndim != 1:
         if (reader := series_reader(y)) and (labels := _from_series(y, reader, n_threads)):
             return labels
-        y = column_or_1d(y, warn=True)
+        y = y if hasattr(y, "shape") else np.asarray(y)
+        given_shape, y = y.shape, column_or_1d(y)
+        if len(given_shape) == 2:  # scikit-learn's checks look for these very words
+            warn(
+                "A column-vector y was passed when a 1d array was expected. Please change the "
+                "shape of y to (n_samples, ), for example using ravel().",
+                DataConversionWarning,
+            )
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
     try:
