@@ -55,9 +55,9 @@ class Reference:
             other = np.delete(p, k, axis=1).sum(axis=1) if k == m else -p[:, m]
             return (self.X.T * (self.weight * p[:, k] * other)) @ self.X
 
-        return gradient, np.block([[block(k, m) for m in scores] for k in scores]) + np.diag(
-            self.l2
-        )
+        lower = {(k, m): block(k, m) for k in scores for m in scores if m <= k}
+        blocks = [[lower[max(k, m), min(k, m)] for m in scores] for k in scores]
+        return gradient, np.block(blocks) + np.diag(self.l2)
 
     def optimum(self, theta):
         """Newton's method within an orthant, with steps cut and stretched until none helps."""
@@ -82,7 +82,7 @@ class Reference:
             trials += [theta + t * steepest for t in (1, 0.1, 1e-2, 1e-3)]
             trials = [np.where(trial * signs < 0, 0, trial) for trial in trials]
             values = [self.value(trial) for trial in trials]
-            if min(values) >= value * (1 - 1e-15):
+            if min(values) >= value * (1 - 1e-14):
                 break
             theta, value = trials[np.argmin(values)], min(values)
         return theta

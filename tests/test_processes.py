@@ -112,6 +112,7 @@ def test_thread_limits_are_honoured(monkeypatch):
     assert sizes == {1, 2}
 
 
+@threadpool_limits.wrap(2, "blas")
 def test_thread_settings_and_the_earlier_fit_survive(monkeypatch):
     X, y = make_data(60_000, 10)
     model = LogisticRegression().fit(X, y)
