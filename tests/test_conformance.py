@@ -25,7 +25,7 @@ def test_estimator_checks(estimator, check):
         if estimator.solver == "sgd":
             estimator = clone(estimator).set_params(tol=1e-18, max_iter=1000)
         elif isinstance(estimator, LogisticRegressionCV):
-            estimator = clone(estimator).set_params(tol=1e-6)
+            estimator = clone(estimator).set_params(tol=1e-8)  # a gap of 1e-14: seven digits
     check(estimator)
 
 
