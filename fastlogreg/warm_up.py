@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .cv import LogisticRegressionCV
+from .data.labels import encode_labels
 from .estimator import LogisticRegression
 
 LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse": sparse.csr_matrix}
@@ -42,3 +44,8 @@ def warmup(
         for values, options in fits:
             X, y = LAYOUTS[layout](values.astype(dtype)), np.arange(len(values)) % min(count, 3)
             LogisticRegression(solver=solver, **options).fit(X, y).predict_proba(X)
+        # Held-out scores, and boolean and text labels, have kernels of their own.
+        X, y = LAYOUTS[layout](tall.astype(dtype)), np.arange(len(tall)) % min(count, 3)
+        LogisticRegressionCV(Cs=[0.1, 1.0], cv=2, solver=solver).fit(X, y)
+    for kind in bool, np.int16, np.int32, np.int64, str:
+        encode_labels((np.arange(len(tall)) % 2).astype(kind))

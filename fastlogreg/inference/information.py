@@ -6,7 +6,7 @@ from scipy.linalg import lapack, solve_triangular
 from ..data.source import Sums
 from ..objective import Objective
 from ..solvers.linear import assemble
-from ..solvers.models import _completed
+from ..solvers.models import completed
 
 MAX_COEFFICIENTS = 5000  # a Hessian of this size takes 200 MB, and several copies are made
 # A column is collinear if the others leave less than this share of its variance unexplained.
@@ -38,7 +38,7 @@ def against_first(coefficients: np.ndarray) -> np.ndarray:
 def hessian_of(sums: Sums) -> np.ndarray:
     assert sums.grams is not None
     n_scores = sums.gradient.shape[1]
-    return _completed(assemble(sums.grams, n_scores), n_scores)
+    return completed(assemble(sums.grams, n_scores), n_scores)
 
 
 class Information:

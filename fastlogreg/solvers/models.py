@@ -131,7 +131,7 @@ class Hessian(Model):
         top = assemble(self.sums.grams, n_scores)
         self._ridge = ridge = _ridge(objective, self.diagonal)
         if self.penalty.has_l1:
-            matrix = _completed(top, n_scores)
+            matrix = completed(top, n_scores)
             diagonal = matrix.diagonal() + ridge
             matrix.flat[:: len(ridge) + 1] = diagonal * (1 + self.damping) + TINY
             self._faces = lasso.Faces(matrix)
@@ -182,7 +182,7 @@ class Hessian(Model):
         return float(np.sum((pull**2 / (ridge + 1e-20 * self.diagonal + TINY))[1:])) / 2
 
 
-def _completed(top: np.ndarray, n_scores: int) -> np.ndarray:
+def completed(top: np.ndarray, n_scores: int) -> np.ndarray:
     """The square Hessian from its top rows (see `Factor`)."""
     size, full_size = top.shape
     if size == full_size:
