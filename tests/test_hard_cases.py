@@ -144,3 +144,11 @@ def test_raw_counts_in_far_more_columns_than_rows(n_classes):
         theta[:, -1] + model.coef_ @ basis @ (small.centre - full.centre @ basis),
     ]
     assert full.value(theta.ravel()) <= small.value(small.optimum(start.ravel())) * (1 + 1e-6)
+
+
+def test_unpenalised_softmax_with_a_nearly_constant_column_and_no_intercept():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        X = np.c_[rng.normal([0, 100], [100, 0.1], (300, 2)), rng.integers(0, 4, 300)]
+        model = LogisticRegression(C=np.inf, fit_intercept=False, categorical_features=[2])
+        assert model.fit(X, rng.integers(0, 5, 300)).converged_

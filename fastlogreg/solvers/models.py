@@ -179,6 +179,7 @@ class Hessian(Model):
                 pull = added * self._faces.solve(face, pull)
             else:
                 pull = (self._factor.added * self._factor.solve(pull.ravel())).reshape(pull.shape)
+            pull = penalty.balance(pull)  # softmax's flat shift would keep what rounding adds
         return float(np.sum((pull**2 / (ridge + 1e-20 * self.diagonal + TINY))[1:])) / 2
 
 
