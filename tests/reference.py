@@ -68,13 +68,11 @@ class Reference:
             pull = np.where(theta == 0, at_zero, gradient + self.l1 * np.sign(theta))
             signs = np.where(theta == 0, -np.sign(pull), np.sign(theta)) * (self.l1 > 0)
             free = ((theta != 0) | (pull != 0)) & (hessian.diagonal() > 0)
-            scale = hessian.diagonal()[free] ** -0.5
-            scaled = hessian[np.ix_(free, free)] * scale * scale[:, None] + 1e-13 * np.eye(
-                len(scale)
-            )
-            newton, steepest = np.zeros((2, len(theta)))
-            newton[free] = -scale * np.linalg.solve(scaled, scale * pull[free])
-            steepest[free] = -(scale**2) * pull[free]
+            newton, steepest = solve(hessian, pull, free), np.zeros(len(theta))
+            steepest[free] = -pull[free] / hessian.diagonal()[free]
+            while (wrong := (theta == 0) & (newton * signs < 0)).any():
+                free &= ~wrong
+                newton = solve(hessian, pull, free)
             if self.n_scores > 1:  # moving all classes together only adds rounding errors
                 by_class = newton.reshape(self.n_scores, -1)
                 by_class -= by_class.mean(axis=0) * (self.l1[: by_class.shape[1]] == 0)
@@ -90,6 +88,14 @@ class Reference:
     def gap(self, model):
         theta = self.flatten(model)
         return self.value(theta) / self.value(self.optimum(theta)) - 1
+
+
+def solve(hessian, pull, free):
+    """The Newton step of the free coefficients."""
+    scale, step = hessian.diagonal()[free] ** -0.5, np.zeros(len(pull))
+    scaled = hessian[np.ix_(free, free)] * scale * scale[:, None] + 1e-13 * np.eye(len(scale))
+    step[free] = -scale * np.linalg.solve(scaled, scale * pull[free])
+    return step
 
 
 def gap(model, X, y, sample_weight=None, offset=None):
