@@ -63,7 +63,7 @@ def _samples(objective: Objective) -> list[Source]:
     """Ever larger samples, whose optima lead so near the true one that all rows are seldom read."""
     source = objective.source
     size = objective.shape[0] * objective.shape[1] / planning.balance(source)
-    least = max(20 * size, 2000, source.n_rows * 5e5 / source.pass_cost)
+    least = max(20 * size, 2000, source.n_rows * 1.5e5 / source.pass_cost)
     samples: list[Source] = []
     while (n_rows := (samples[-1] if samples else source).n_rows // GROWTH) >= least:
         samples.append(source.sample(n_rows))

@@ -3,7 +3,6 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections import deque
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from ..data.source import Detail, Source, Sums
 from ..kernels.coefficients import scale_centred
 from ..objective import Objective, Point
 from . import lasso
-from .linear import TINY, Factor, Operator, add_multiple, assemble, conjugate_gradients
+from .history import History
+from .linear import TINY, Factor, Operator, assemble, conjugate_gradients
 
 SAFETY = 4  # a Hessian's estimate of the gap is multiplied by this
 FLATTEST = (
@@ -32,9 +32,7 @@ class Model(ABC):
         assert sums.diagonal is not None
         self.source, self.sums, self.diagonal = source, sums, sums.diagonal
         self.n_steps = 0
-        # Each step, the change in gradient that it made, and their product; within about 100 MB.
-        self._pairs: deque[tuple[np.ndarray, np.ndarray, float]]
-        self._pairs = deque(maxlen=int(np.clip(6e6 // self.diagonal.size, 4, 25)))
+        self._history: History | None = None  # made at the first step, which many never take
 
     def bind(self, objective: Objective) -> None:
         """Prepare for an objective."""
@@ -75,29 +73,18 @@ class Model(ABC):
     def learn(self, old: Point, new: Point) -> None:
         self.n_steps += 1
         if not self.penalty.has_l1:
-            moved, change = new.coefficients - old.coefficients, new.gradient - old.gradient
-            if (curvature := float(np.vdot(moved, change))) > 0:
-                self._pairs.append((moved, change, curvature))
-
-    def _weigh(self, gradient: np.ndarray) -> float:
-        return float(np.vdot(gradient, self.solve(gradient)))
+            if self._history is None:
+                self._history = History(self.diagonal.size)
+            self._history.add(old, new)
 
     def forget(self) -> None:
-        self._pairs.clear()
+        self._history = None
 
     def _quasi_newton(self, gradient: np.ndarray, rescale: bool) -> np.ndarray:
-        """The model's step, corrected by what the gradients on the way have shown (L-BFGS)."""
-        step, shares = -gradient, []
-        for moved, change, curvature in reversed(self._pairs):
-            shares.append(np.vdot(moved, step) / curvature)
-            add_multiple(step, -shares[-1], change)
-        step = self.solve(step)
-        if rescale and self._pairs:
-            _, change, curvature = self._pairs[-1]
-            step *= curvature / self._weigh(change)
-        for (moved, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
-            add_multiple(step, share - np.vdot(change, step) / curvature, moved)
-        return step
+        """The model's step, corrected by what the gradients on the way have shown."""
+        history = self._history
+        step = history.solve(gradient, self.solve, rescale) if history else self.solve(gradient)
+        return np.negative(step, out=step)
 
 
 def _ridge(objective: Objective, diagonal: np.ndarray) -> np.ndarray:
@@ -156,7 +143,7 @@ class Hessian(Model):
         return self._gain
 
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
-        if not self._pairs:
+        if not self._history:
             return self._step
         return self._quasi_newton(self.penalty.balance(point.gradient), rescale=False)
 
@@ -252,7 +239,7 @@ class Diagonal(Model):
 
     def gain(self, point: Point) -> float:
         pull = self.penalty.violation(point.coefficients, point.gradient)
-        return self._weigh(pull) / 2
+        return float(np.vdot(pull, self.solve(pull))) / 2
 
     def certain(self) -> bool:
         return self._certain
