@@ -69,6 +69,12 @@ class Curvature:
         self.build(objective, point, plan)
         self.assumed = None
 
+    def refresh(self, objective: Objective, point: Point) -> None:
+        """Make the same model again at `point`, keeping what its steps have shown."""
+        old = self.model_for(objective)
+        self.build(objective, point, Plan(old.detail, old.source.n_rows))
+        self.model_for(objective).inherit(old)
+
     def resume(self, objective: Objective) -> None:
         """Go on with the same model on other rows, or with another penalty."""
         self.model_for(objective).forget()

@@ -77,6 +77,13 @@ class Model(ABC):
                 self._history = History(self.diagonal.size)
             self._history.add(old, new)
 
+    def inherit(self, old: "Model") -> None:
+        self.n_steps, self._history = old.n_steps, old._history
+
+    def is_due(self) -> bool:
+        """Whether to make the model again after its next step."""
+        return False
+
     def forget(self) -> None:
         self._history = None
 
@@ -243,6 +250,11 @@ class Diagonal(Model):
 
     def certain(self) -> bool:
         return self._certain
+
+    def is_due(self) -> bool:
+        # At the start all classes look alike. Two steps on, each has means and spreads of its own.
+        first = self.n_steps == 1 and not self.newton and not self.penalty.has_l1
+        return first and self.diagonal.shape[1] > 1
 
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
         gradient = point.gradient

@@ -161,7 +161,10 @@ class Newton:
         """Move along a step, and tell the model of it. None if rounding hides any progress."""
         curvature, source = self.curvature, objective.source
         model, detail = curvature.model_for(objective), Detail.GRADIENT
-        if likely_last:
+        due = model.is_due()
+        if due and model.source is source:
+            detail = model.detail
+        elif likely_last:
             detail = Detail.DIAGONAL  # for `_verify`
         elif isinstance(model, Hessian) and model.source is source and planning.is_cheap(objective):
             detail = Detail.HESSIAN
@@ -176,6 +179,8 @@ class Newton:
             curvature.improve(objective, trial)
         else:
             model.learn(point, trial)
+            if due:
+                curvature.refresh(objective, trial)
         return trial
 
     def _verify(
