@@ -5,6 +5,7 @@ from functools import lru_cache
 from importlib import metadata
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from bench import peers, tables, workloads
 from bench.arena import Arena
@@ -55,6 +56,13 @@ def pytest_runtest_makereport(item, call):
     if report.skipped:
         skipped[item.nodeid] = str(call.excinfo.value)
     return report
+
+
+@pytest.fixture(autouse=True)
+def restore_threads():
+    """Snap ML leaves OpenMP at one thread after a small fit, which would slow later contenders."""
+    with threadpool_limits(None):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -231,7 +231,7 @@ def predict(
     n_values = 0 if output == passes.CLASSES else n_rows
     cost = n_rows * matrix.row_cost(n_scores)
     n_parts = count_parts(cost)
-    shape = matrix.tile_shape(FLOAT64, n_scores > 1)
+    shape = matrix.tile_shape(FLOAT64, n_scores > 1)._replace(margins_only=True)
     centre = np.zeros(padded(matrix.n_numeric, SPAN))
     job = Predict(
         Scan(matrix.layout, centre, shape, _ROW_ZERO, n_rows, 0, n_rows, n_parts),

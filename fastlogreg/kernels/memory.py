@@ -254,7 +254,7 @@ def release(typing_context: Any, matrices: Any) -> Any:
 
     def body(context: Any, builder: Any, values: Any) -> None:
         for kind, value in zip(matrices, cgutils.unpack_tuple(builder, values), strict=True):
-            if kind.ndim == 2:
+            if getattr(kind, "ndim", 0) == 2:
                 owner = context.make_array(kind)(context, builder, value).parent
                 call_llvm(builder, "free", ir.VoidType(), [builder.bitcast(owner, _BYTES)])
 

@@ -194,8 +194,11 @@ def run(
 
 def _run_together(job: Any, n_parts: int, n_threads: int | None, nested: bool) -> None:
     before = numba.get_num_threads()
-    if n_threads is None:  # Numba ignores threadpoolctl's limits, so read them
-        n_threads = min([before, *(pool.num_threads for pool in _pools("openmp").lib_controllers)])
+    if n_threads is None:
+        # Numba ignores threadpoolctl's limits, so read them. They hold for all OpenMP runtimes,
+        # while a library that throttles only its own means nothing for us.
+        limits = [pool.num_threads for pool in _pools("openmp").lib_controllers]
+        n_threads = min(before, max(limits, default=before))
     size = min(n_threads, n_parts, numba.config.NUMBA_NUM_THREADS)
     team = Team(_compiled_loop().address, size) if size > 1 else ALONE
     try:

@@ -64,14 +64,18 @@ def _centred(values: Any, places: Any, i: int, j: int, count: int, centre: Any) 
 
 @kernel
 def _margins_in_place(
-    values: Any, places: Any, centre: Any, count: int, d: int, packed: Any, out: Any
+    values: Any, places: Any, centre: Any, count: int, d: int, only: bool, packed: Any, out: Any
 ) -> None:
-    # Half of the next tile is fetched here and half with the gradient, so memory is never idle.
+    # Half of the next tile is fetched here and half with the gradient, if one follows, so that
+    # memory is never idle.
     for i in range(0, count, BLOCK):
         s0 = s1 = s2 = s3 = splat(0, out)
         for j in range(0, d, lanes(out)):
             prefetch(address_of(values, at(places, (AHEAD, i)) + j))
             prefetch(address_of(values, at(places, (AHEAD, i + 1)) + j))
+            if only:
+                prefetch(address_of(values, at(places, (AHEAD, i + 2)) + j))
+                prefetch(address_of(values, at(places, (AHEAD, i + 3)) + j))
             x0, x1, x2, x3 = _centred(values, places, i, j, d - j, load(centre, j))
             w = load(packed, (0, j))
             s0, s1, s2, s3 = s0 + w * x0, s1 + w * x1, s2 + w * x2, s3 + w * x3
@@ -102,7 +106,8 @@ def add_row_margins(X: Rows, tile: Tile, count: int, n_scores: int, packed: Any,
     if tile.values.size:
         dots(packed, tile.values, out, n_scores, count, X.n_columns, False)
     else:
-        _margins_in_place(X.values, tile.indices, tile.centre, count, X.n_columns, packed, out)
+        places, d = tile.indices, X.n_columns
+        _margins_in_place(X.values, places, tile.centre, count, d, tile.margins_only, packed, out)
 
 
 @tiles.add_columns.register(Rows)

@@ -19,10 +19,12 @@ class TileShape(NamedTuple):
     width: int
     n_indices: int  # lines of `Tile.indices`
     n_notes: int = 0  # lines of `Tile.notes`
+    margins_only: bool = False  # no sums over columns will follow
 
 
 class Tile(NamedTuple):
     centre: np.ndarray  # subtracted from dense columns
+    margins_only: bool
     # The layout's own:
     values: np.ndarray  # centred, in the dtype of the arithmetic
     weighted: np.ndarray  # `values` times a weight for each row
@@ -50,6 +52,7 @@ def new_tile(shape: TileShape, n_scores: int, centre: Any, with_gram: bool) -> T
     lines, length = padded(n_scores, BLOCK), line_length(shape.n_rows)
     return Tile(
         centre,
+        shape.margins_only,
         scratch(centre, shape.height, shape.width),
         scratch(centre, shape.height if with_gram else 0, shape.width),
         scratch(np.int64(0), shape.n_indices, length),

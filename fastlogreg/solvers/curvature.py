@@ -120,7 +120,7 @@ class Curvature:
             model = self.model_for(objective)
             if model.source is objective.source:
                 return
-            if ratios(objective, point, model.diagonal).max() < 10:
+            if ratios(objective, point, model.diagonal).max() < 3:
                 return
             self.restart(objective, point, Plan(model.detail, 4 * model.source.n_rows))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data.source import Detail, Source
 from ..objective import Objective, Point
+from ..penalty import Penalty
 from . import planning
 from .models import SAFETY
 from .newton import Newton, Report, Solution, Status
@@ -42,7 +43,7 @@ def solve(
     if start is None:
         start = objective.null_model()
         for sample in _samples(objective):
-            on_sample = objective.on(sample)
+            on_sample = _on_sample(objective, sample)
             noise = start.size / sample.n_rows / 8  # to get closer would only fit the sample
             point = _enter(on_sample, start, newton, plan, noise / objective.null_value())
             start = newton.steer(on_sample, point, noise)
@@ -57,6 +58,13 @@ def _start_at_hand(objective: Objective, sample: Source, gap: float) -> np.ndarr
     if sample.n_rows < min(5 * start.size, objective.source.n_rows / 2):
         return start  # their optimum would be mostly noise
     return solve(objective.on(sample), None, max(gap, 1e-6), 30).point.coefficients
+
+
+def _on_sample(objective: Objective, sample: Source) -> Objective:
+    """A weak ridge counts for as much on a sample as on all rows, or its rare columns run away."""
+    l1, l2 = objective.penalty.l1, objective.penalty.l2
+    firmer = np.minimum(l2 * objective.source.n_rows, 1) / sample.n_rows
+    return objective.on(sample).with_penalty(Penalty(l1, np.maximum(l2, firmer)))
 
 
 def _samples(objective: Objective) -> list[Source]:
