@@ -168,7 +168,8 @@ class Hessian(Model):
             face = (point.coefficients != 0) | (penalty.l1 == 0)
             added = self.damping * (self.diagonal + ridge) + TINY
         # Each round keeps the part of the pull that only damping resists, and shrinks the rest.
-        for _ in range(3):
+        # Where no finer damping is left, the answer leads to a warning, so it must be sharper.
+        for _ in range(3 if self.damping > 1e-12 else 12):
             if penalty.has_l1:
                 pull = added * self._faces.solve(face, pull)
             else:
