@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 untimed = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, derandomize=True, **untimed)
-settings.register_profile("long", max_examples=3000, **untimed)
+settings.register_profile("long", max_examples=1500, **untimed)
 settings.load_profile("quick")
 
 

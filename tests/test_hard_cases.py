@@ -152,3 +152,11 @@ def test_unpenalised_softmax_with_a_nearly_constant_column_and_no_intercept():
         X = np.c_[rng.normal([0, 100], [100, 0.1], (300, 2)), rng.integers(0, 4, 300)]
         model = LogisticRegression(C=np.inf, fit_intercept=False, categorical_features=[2])
         assert model.fit(X, rng.integers(0, 5, 300)).converged_
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_nearly_constant_float32_columns_without_an_intercept(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(1e3, 1e4, 8) + 20 * rng.normal(size=(17, 8)) * (rng.random((17, 8)) < 0.03)
+    X, y = X.repeat(5, axis=0).astype(np.float32), (np.arange(17) % 2).repeat(5)
+    assert gap(LogisticRegression(C=0.1, fit_intercept=False).fit(X, y), X, y) <= 1e-6

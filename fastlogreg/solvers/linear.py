@@ -51,7 +51,7 @@ class Factor:
             tail = top[:n_scores, size:].reshape(n_scores, -1, n_scores).swapaxes(0, 1)
             self.diagonal[size:] += tail.diagonal(axis1=1, axis2=2).ravel()
         while True:
-            self.added = damping * self.diagonal + TINY
+            self.damping, self.added = damping, damping * self.diagonal + TINY
             if self._decompose(top, tail, ridge + self.added):
                 return
             if damping > 1:

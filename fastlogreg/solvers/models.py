@@ -155,7 +155,8 @@ class Hessian(Model):
         return self._quasi_newton(self.penalty.balance(point.gradient), rescale=False)
 
     def is_held_back(self) -> bool:
-        return self.damping * float(np.vdot(self._step**2, self.diagonal)) > self._gain / 2
+        damping = self.damping if self.penalty.has_l1 else self._factor.damping
+        return damping * float(np.vdot(self._step**2, self.diagonal)) > self._gain / 2
 
     def is_singular(self) -> bool:
         """Whether some columns are collinear to within the damping."""

@@ -168,6 +168,9 @@ class Newton:
             detail = Detail.DIAGONAL  # for `_verify`
         elif isinstance(model, Hessian) and model.source is source and planning.is_cheap(objective):
             detail = Detail.HESSIAN
+        if isinstance(model, Hessian) and source.n_scores > 1:
+            # Steps sum to zero over the classes, so none would undo what rounding has left.
+            step = objective.penalty.balance(point.coefficients + step) - point.coefficients
         exact = curvature.is_exact(objective, point)
         trial, length = line_search(objective, point, step, detail, stretch=exact)
         if trial is None:
