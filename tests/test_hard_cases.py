@@ -160,3 +160,11 @@ def test_nearly_constant_float32_columns_without_an_intercept(seed):
     X = rng.uniform(1e3, 1e4, 8) + 20 * rng.normal(size=(17, 8)) * (rng.random((17, 8)) < 0.03)
     X, y = X.repeat(5, axis=0).astype(np.float32), (np.arange(17) % 2).repeat(5)
     assert gap(LogisticRegression(C=0.1, fit_intercept=False).fit(X, y), X, y) <= 1e-6
+
+
+def test_large_and_nearly_constant_sparse_columns():
+    rng = np.random.default_rng(429)
+    n_columns = int(rng.integers(2, 8))
+    X, y = make_data(2500, n_columns, seed=429, rho=0, density=0.02)
+    X = sparse.csr_array(((X**3 + 100) * 10 ** rng.uniform(0, 3, n_columns)).astype(np.float32))
+    assert gap(LogisticRegression(C=1e4).fit(X, y), X, y) <= 1e-6

@@ -118,6 +118,10 @@ class Hessian(Model):
         if sampled:
             self.rate = len(self.diagonal) / source.n_rows
         self._safety = max(SAFETY, 25 * math.sqrt(self.rate))
+        # An uncentred column's mean can swamp its diagonal, and so hide fading curvature.
+        means, diagonal = sums.means, self.diagonal
+        if means is not None and (means[1:] ** 2 > 0.99 * diagonal[0] * diagonal[1:]).any():
+            self._safety *= 100
 
     def _prepare(self, objective: Objective) -> None:
         assert self.sums.grams is not None
