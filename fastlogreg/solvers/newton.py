@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.matrices import FLOAT32
 from ..data.source import Detail
 from ..objective import Objective, Point
 from . import planning
@@ -111,6 +112,9 @@ class Newton:
         curvature, least, n_idle, values = self.curvature, math.inf, 0, [point.value]
         floor = SEPARATED * objective.null_value() if objective.penalty.has_free_slopes else 0.0
         while point.value > floor:
+            # float32 passes flush losses below 1e-26 to zero, which a value this small would feel.
+            if point.value < 1e-14 and objective.precision == FLOAT32:
+                point = curvature.sharpen(objective, point) or point
             curvature.cover(objective, point)
             model, goal = curvature.model_for(objective), gap * point.value
             remaining, leap = model.remaining(point), None
