@@ -13,6 +13,7 @@ class Arena:
         self.workload, self.profile, self.cache = workload, profile, cache
         self.peer_names = peer_names
         self.problem = workloads.load(workload, profile)
+        self.our_seconds = 0.0
 
     @cached_property
     def scorer(self):
@@ -42,5 +43,6 @@ class Arena:
         subject = (self.workload.name, self.problem, self.scorer, self.cache)
         limit = self.workload.peer_seconds / min(workloads.SHRINKAGE[self.profile], 4)
         if self.profile == "sweep":  # many cases, so little patience with any one
+            limit = max(limit, 2 * self.our_seconds)  # but enough to show any case that we lose
             return Calibration(*subject, search_seconds=limit).race(solvers, [limit])
         return Calibration(*subject).race(solvers, [limit, 4 * limit])

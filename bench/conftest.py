@@ -18,12 +18,13 @@ skipped = {}
 def pytest_addoption(parser):
     add = parser.getgroup("fastlogreg benchmarks").addoption
     add("--profile", default="quick", choices=list(workloads.SHRINKAGE))
-    add("--peers", help="comma-separated; by default all in the full profile, else scikit-learn")
+    add("--peers", help="comma-separated; by default all in the full profile")
     add("--rounds", type=int, default=1, help="time even slow contenders this many times")
     add("--data", help="fit only this .parquet, .csv, .npz or svmlight file")
     add("--target", default="target", help="the label column of --data")
     add("--seed", type=int, default=0, help="which cases the sweep draws")
-    add("--cases", type=int, default=24, help="how many cases the sweep draws")
+    add("--cases", type=int, default=48, help="how many cases the sweep draws")
+    add("--min-size", type=float, default=0, help="least rows x columns x classes in the sweep")
     add("--max-size", type=float, default=1e7, help="most rows x columns x classes in the sweep")
 
 
@@ -38,7 +39,12 @@ def chosen_peers(config):
     if config.option.peers:
         return tuple(config.option.peers.split(","))
     everyone = config.option.profile == "full" or config.option.data
-    return tuple(peers.PEERS) if everyone else ("scikit-learn",)
+    if everyone:
+        return tuple(peers.PEERS)
+    # statsmodels stands in for `summary`, which scikit-learn lacks.
+    return (
+        ("scikit-learn", "statsmodels") if config.option.profile == "sweep" else ("scikit-learn",)
+    )
 
 
 def pytest_collection_modifyitems(config, items):

@@ -70,22 +70,41 @@ def intercept_scaling(problem):
 
 def lambdas(problem):
     """The penalty's weight beside the mean loss, for each C."""
-    return 1 / (problem.n_rows * grid(problem))
+    weight = problem.n_rows if problem.sample_weight is None else problem.sample_weight.sum()
+    return 1 / (weight * grid(problem))
 
 
 def grid(problem):
     return np.array([problem.C]) if problem.Cs is None else problem.Cs
 
 
-def scikit_learn(peer, problem, **settings):
-    estimator = import_module(MODULES[peer]).LogisticRegression
+def peer_settings(problem, **settings):
     settings |= penalty_settings(problem) | {"max_iter": MAX_ITER, "random_state": 0}
     if settings["solver"] == "liblinear":
         settings["intercept_scaling"] = intercept_scaling(problem)
+    return settings
+
+
+def scikit_learn(peer, problem, **settings):
+    estimator = import_module(MODULES[peer]).LogisticRegression
+    settings = peer_settings(problem, **settings)
 
     def fit(tol):
         model = estimator(tol=tol, **settings).fit(problem.X, problem.y, problem.sample_weight)
         return Solution.of(model, problem.C)
+
+    return fit
+
+
+def scikit_learn_path(problem, solver):
+    """A loop over the grid, in which each fit starts from the last."""
+    settings = peer_settings(problem, solver=solver, warm_start=True)
+
+    def fit(tol):
+        model = import_module(MODULES["scikit-learn"]).LogisticRegression(tol=tol, **settings)
+        fits = (model.set_params(C=C).fit(problem.X, problem.y) for C in problem.Cs)
+        copies = [(each.coef_.copy(), each.intercept_.copy()) for each in fits]
+        return Solution(problem.Cs, *zip(*copies, strict=True))
 
     return fit
 
@@ -118,7 +137,7 @@ def glum(problem, solver, from_frame=False):
 
     def fit(tol):
         model = GeneralizedLinearRegressor(gradient_tol=tol, max_iter=MAX_ITER, **settings)
-        model.fit(X, y)
+        model.fit(X, y, problem.sample_weight)
         if is_path:
             return Solution(problem.Cs, model.coef_path_, model.intercept_path_)
         if problem.task == "summary":
@@ -142,7 +161,8 @@ def snapml(problem, dual):
     }
 
     def fit(tol):
-        model = LogisticRegression(dual=dual, tol=tol, **settings).fit(problem.X, problem.y)
+        model = LogisticRegression(dual=dual, tol=tol, **settings)
+        model.fit(problem.X, problem.y, problem.sample_weight)
         return Solution.of(model, problem.C)
 
     return fit
@@ -164,10 +184,10 @@ def skglm(problem):
 def statsmodels(problem):
     from statsmodels.api import Logit
 
-    X = np.column_stack([problem.X, np.ones(problem.n_rows)])
+    X, codes = np.column_stack([problem.X, np.ones(problem.n_rows)]), problem.class_codes()
 
     def fit(tol):
-        result = Logit(problem.y, X, check_rank=False).fit(tol=tol, disp=False)
+        result = Logit(codes, X, check_rank=False).fit(tol=tol, disp=False)
         result.summary()
         return Solution([problem.C], [result.params[:-1]], [result.params[-1]])
 
@@ -211,8 +231,6 @@ def solvers_for(problem):
     if problem.task == "cv":
         names = ["lbfgs", "newton-cholesky", "newton-cg"]
         return [Solver("scikit-learn", n, partial(scikit_learn_cv, solver=n), 1e-4) for n in names]
-    if problem.task == "path":
-        return [by_adelie, by_glum("irls-cd")]
     if problem.task == "summary":
         return [by_glum("irls-ls"), Solver("statsmodels", "newton", statsmodels, 1e-1)]
 
@@ -220,6 +238,14 @@ def solvers_for(problem):
     binary, is_dense = n_classes == 2, not sparse.issparse(problem.X)
     n_coefs = problem.X.shape[1] * (1 if binary else n_classes)
     hessian_fits = n_coefs <= MAX_HESSIAN_SIDE
+    if problem.task == "path":
+        names = ["lbfgs", "newton-cg"] + ["newton-cholesky"] * hessian_fits
+        special = [by_glum("irls-ls")] * (binary and hessian_fits)
+        if problem.l1_ratio:
+            names = ["liblinear"] * binary + ["saga"]
+            special = [by_adelie, by_glum("irls-cd")] * binary
+        loops = [Solver("scikit-learn", n, partial(scikit_learn_path, solver=n)) for n in names]
+        return special + loops
     primal = Solver("snapml", "primal", partial(snapml, dual=False), 1e-2)
     if problem.l1_ratio:
         pure_lasso = binary and problem.l1_ratio == 1

@@ -110,10 +110,10 @@ def newton_step(objective, probabilities, gradient, l2):
     return step.reshape(objective.shape)
 
 
-def smooth_optimum(objective, C):
+def smooth_optimum(objective, C, start=None):
     """Damped Newton, until the decrease that it predicts is negligible."""
     _, l2 = objective.strengths(C)
-    weights = np.zeros(objective.shape)
+    weights = np.zeros(objective.shape) if start is None else start
     value = objective.value(weights, C)
     for _ in range(200):
         probabilities = objective.probabilities(objective.margins(weights))
@@ -127,7 +127,7 @@ def smooth_optimum(objective, C):
     raise RuntimeError("the reference optimum did not converge")
 
 
-def l1_optimum(objective, C):
+def l1_optimum(objective, C, start=None):
     """L-BFGS-B on the weights' positive and negative parts, then a check of optimality."""
     l1, l2 = objective.strengths(C)
     X = objective.X
@@ -143,7 +143,8 @@ def l1_optimum(objective, C):
         gradient = objective.loss_gradient(objective.probabilities(margins)) + l2 * weights
         return value, (np.stack([l1 + gradient, l1 - gradient]) * unit).ravel()
 
-    parts = np.zeros(2 * np.prod(objective.shape))
+    start = np.zeros(objective.shape) if start is None else start
+    parts = (np.maximum([start, -start], 0) / unit).ravel()
     for _ in range(20):  # a restart clears curvature pairs that have stalled the search
         result = optimize.minimize(
             value_and_gradient,
@@ -168,12 +169,14 @@ class Scorer:
         self.cache = cache
         self.key = f"bench/optima/{problem.fingerprint}"
 
-    def optimum(self, C):
+    def optimum(self, C, start):
+        """A start only shortens the search, which ends on its own test of optimality."""
         key = f"{self.key}/{C:.12g}"
         value = self.cache.get(key, None)
         if value is None:
             solve = l1_optimum if self.objective.l1_ratio else smooth_optimum
-            value = float(solve(self.objective, C))
+            sound = self.objective.value(start, C) < self.objective.value(0 * start, C)
+            value = float(solve(self.objective, C, start if sound else None))
             self.cache.set(key, value)
         return value
 
@@ -184,6 +187,6 @@ class Scorer:
             C = float(solution.Cs[index])
             coef = np.asarray(solution.coefs[index], float).reshape(self.objective.shape[0], -1)
             weights = np.column_stack([coef, np.ravel(solution.intercepts[index])])
-            gaps.append(self.objective.value(weights, C) / self.optimum(C) - 1)
+            gaps.append(self.objective.value(weights, C) / self.optimum(C, weights) - 1)
         assert not min(gaps) < -10 * OPTIMUM_ACCURACY, "a fit beat the reference optimum"
         return float(np.nan_to_num(np.max(gaps), nan=1e300))

@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 
 from bench import synthetic
+from bench.calls import EPOCHS, FUNCTIONS, PREDICTIONS
 from bench.problem import Problem
 from bench.real_data import table_problem
 
-PREDICTIONS = ["predict", "predict_proba", "predict_log_proba", "decision_function"]
-CALLS = ["fit"] * 21 + ["cv", "sgd_epoch", "partial_fit", *PREDICTIONS]
+SOLVED = ["fit", "cv", "path", "summary"]  # calls that must reach the gap
+CALLS = ["fit"] * 26 + 2 * [*SOLVED[1:], *EPOCHS] + PREDICTIONS + FUNCTIONS
+MAX_ROWS = 20_000_000
+SPARSE_DRAWS = 30
+PATH_GRID = np.logspace(-3, 0, 21)  # times the case's C
 LAYOUTS = ["C", "C", "C", "F", "frame", "categories", "sparse"]
 TRAITS = ["plain", "weights", "rare", "sorted", "heavy_tails", "separable", "unscaled", "lasso"]
 
@@ -59,9 +63,12 @@ class Case:
             l1_ratio=float(self.trait == "lasso"),
             fingerprint="",
         )
-        if self.call == "cv":
-            grid = self.C * np.logspace(-2, 2, 5)
-            return replace(problem, l1_ratio=0.0, task="cv", Cs=grid, fingerprint="")
+        if self.call in ("cv", "path"):
+            grid = self.C * np.logspace(-2, 2, 5) if self.call == "cv" else self.C * PATH_GRID
+            l1_ratio = problem.l1_ratio * (self.call == "path")
+            return replace(problem, l1_ratio=l1_ratio, task=self.call, Cs=grid, fingerprint="")
+        if self.call == "summary":
+            return replace(problem, C=np.inf, task="summary", fingerprint="")
         if self.trait == "weights":
             return replace(problem, sample_weight=rng.lognormal(size=len(y)), fingerprint="")
         return problem
@@ -88,30 +95,33 @@ class Case:
         return Problem(np.asfortranarray(X) if self.layout == "F" else X, y)
 
 
-SPARSE_DRAWS = 30
+def draw_case(rng, call, min_size, max_size):
+    """A case's size is its stored values times its classes less one."""
 
-
-def draw_case(rng, max_size):
     def log_uniform(low, high):
-        return round(float(np.exp(rng.uniform(np.log(low), np.log(high)))))
+        return round(float(np.exp(rng.uniform(np.log(low), np.log(max(low, high))))))
 
     def choice(options):
         return options[rng.integers(len(options))]
 
-    call, layout, trait = choice(CALLS), choice(LAYOUTS), choice(TRAITS)
+    layout, trait = choice(LAYOUTS), choice(TRAITS)
     n_classes = 2 if trait == "rare" or rng.random() < 0.65 else log_uniform(3, 100)
-    n_columns = (
-        log_uniform(50, 50_000) if layout == "sparse" else log_uniform(2, 5000 // n_classes * 2)
-    )
-    row_size = (SPARSE_DRAWS if layout == "sparse" else n_columns) * (n_classes - 1)
-    most_rows = max_size / max(row_size, 8) / (20 if call == "cv" else 1)
-    least_rows = max(100, 10 * n_classes)
-    # The larger of two draws, since large fits are the point.
-    n_rows = max(log_uniform(least_rows, max(least_rows, most_rows)) for _ in range(2))
+    most_columns, least_rows = 10_000 // n_classes, max(100, 10 * n_classes)
+    if call in FUNCTIONS:
+        layout, trait = choice(["C", "F"]), "plain"
+        n_classes = log_uniform(3, 100) if call == "categorical_cross_entropy" else 2
+    if call == "summary":  # what has an unpenalised optimum, in the forms that its peers read
+        layout, trait = choice(["C", "F", "frame"]), choice(["plain", "sorted", "unscaled"])
+        n_classes, most_columns = 2, 300
+    n_columns = log_uniform(50, 50_000) if layout == "sparse" else log_uniform(2, most_columns)
+    least_rows = max(least_rows, 30 * n_columns * (call == "summary"))
+    row_size = max((SPARSE_DRAWS if layout == "sparse" else n_columns) * (n_classes - 1), 8)
+    row_size *= 20 if call in ("cv", "path") else 1
+    rows = max(least_rows, min(min_size / row_size, MAX_ROWS)), min(max_size / row_size, MAX_ROWS)
     return Case(
         seed=int(rng.integers(2**31)),
         call=call,
-        n_rows=n_rows,
+        n_rows=max(log_uniform(*rows) for _ in range(2)),  # since large fits are the point
         n_columns=n_columns,
         n_classes=n_classes,
         dtype=choice(["float32", "float64"]),
@@ -123,6 +133,8 @@ def draw_case(rng, max_size):
     )
 
 
-def draw_cases(seed, n_cases, max_size):
+def draw_cases(seed, n_cases, min_size, max_size):
+    """Every kind of call comes up once there are as many cases as `CALLS`."""
     rng = np.random.default_rng(seed)
-    return [draw_case(rng, max_size) for _ in range(n_cases)]
+    order = np.resize(rng.permutation(CALLS), n_cases).tolist()
+    return [draw_case(rng, call, min_size, max_size) for call in order]

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
+from bench.calls import behind_encoder
 from bench.contests import US
 from bench.ours import estimator
 from bench.recorder import OURS
@@ -37,11 +36,7 @@ def test_predict_frame(record, arena_of, rows, one_row, contender):
     problem = arena_of(FLIGHTS).problem
     model = estimator(contender)
     if contender != OURS:
-        encoder = make_column_transformer(
-            (OneHotEncoder(), make_column_selector(dtype_include="category")),
-            remainder=StandardScaler(),
-        )
-        model = make_pipeline(encoder, model.set_params(solver="newton-cholesky"))
+        model = behind_encoder(model.set_params(solver="newton-cholesky"), StandardScaler())
     model.fit(problem.frame, problem.y)
     frame = problem.frame.sample(1 if one_row else rows(2_000_000), replace=True, random_state=0)
     time_prediction(record, model, frame, "frame", contender)
