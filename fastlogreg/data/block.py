@@ -145,7 +145,7 @@ class Block(Source):
     def scan(self, centre: np.ndarray, precision: np.dtype, reused: bool, n_parts: int) -> Scan:
         padded_centre = _zeros(self.matrix, (padded(self.n_columns, SPAN),), precision)
         padded_centre[: self.n_columns] = centre
-        shape = self.matrix.tile_shape(precision, reused or self.n_scores > 1)
+        shape = self.matrix.tile_shape(precision, reused or self.n_scores > 1, self._run)
         layout = self.matrix.layout
         return Scan(layout, padded_centre, shape, self._starts, self._run, 0, self.n_rows, n_parts)
 
@@ -231,7 +231,7 @@ def predict(
     n_values = 0 if output == passes.CLASSES else n_rows
     cost = n_rows * matrix.row_cost(n_scores)
     n_parts = count_parts(cost)
-    shape = matrix.tile_shape(FLOAT64, n_scores > 1)._replace(margins_only=True)
+    shape = matrix.tile_shape(FLOAT64, n_scores > 1, n_rows)._replace(margins_only=True)
     centre = np.zeros(padded(matrix.n_numeric, SPAN))
     job = Predict(
         Scan(matrix.layout, centre, shape, _ROW_ZERO, n_rows, 0, n_rows, n_parts),

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .memory import add_to, at, load_up_to, release, scratch, store
+from .memory import add_to, at, load, load_up_to, release, scratch, store, store_up_to
 from .parallel import Team, count_parts, next_part, run, work
 from .simd import lanes, splat, total
 
@@ -36,7 +36,7 @@ class Scale(NamedTuple):
     gradient: np.ndarray  # (1 + columns, scores), as are the next three
     means: np.ndarray
     factors: np.ndarray
-    out: np.ndarray
+    out: np.ndarray  # or empty
     balanced: np.ndarray  # for each row: whether it must sum to zero in `out`
     shifts: np.ndarray  # (parts, scores and padding): what centring adds to the intercepts
     products: np.ndarray  # for each part
@@ -45,7 +45,7 @@ class Scale(NamedTuple):
 @work.register(Scale)
 def scale_parts(job: Scale, queue: Any, team: Team) -> None:
     (n_rows, n_scores), n_parts, out = job.gradient.shape, len(job.shifts), job.out
-    row = scratch(out, 1, job.shifts.shape[1])
+    row, share = scratch(out, 1, job.shifts.shape[1]), 1 / n_scores
     part = next_part(queue)
     while part < n_parts:
         product = splat(0, out)
@@ -59,30 +59,44 @@ def scale_parts(job: Scale, queue: Any, team: Team) -> None:
                 product, row_sum = product + centred * scaled, row_sum + scaled
                 add_to(job.shifts, (part, k), mean * scaled)
                 store(row, (0, k), scaled)
-            level = total(row_sum) / n_scores if job.balanced[j] else 0.0
-            for k in range(n_scores):
-                store(out, (j, k), at(row, (0, k)) - level)
+            if out.size:
+                level = total(row_sum) * share if job.balanced[j] else 0.0
+                for k in range(0, n_scores, lanes(out)):
+                    store_up_to(out, (j, k), n_scores - k, load(row, (0, k)) - level)
         store(job.products, part, total(product))
         part = next_part(queue)
     release((row,))
 
 
-def scale_centred(
-    gradient: np.ndarray,
-    means: np.ndarray,
-    factors: np.ndarray,
-    balanced: np.ndarray,
-    n_threads: int | None,
-) -> tuple[np.ndarray, float]:
-    """Solve with a matrix that is diagonal, with inverse `factors`, for columns less their `means`.
+class CentredDiagonal(NamedTuple):
+    """A matrix that is diagonal, with inverse `factors`, for columns less their `means`."""
 
-    Returns the solution, with its `balanced` rows summing to zero, and its product with `gradient`.
-    """
-    cost = 3 * gradient.size + 8 * len(gradient)
-    n_scores, n_parts = gradient.shape[1], count_parts(cost, 16)
-    shifts, products = np.zeros((n_parts, n_scores + 64)), np.zeros(n_parts)
-    job = Scale(gradient, means, factors, np.empty(gradient.shape), balanced, shifts, products)
-    run(job, n_parts, n_threads, cost=cost)
-    shift = shifts.sum(axis=0)[:n_scores]
-    job.out[0] -= shift - balanced[0] * shift.mean()
-    return job.out, float(products.sum())
+    means: np.ndarray
+    factors: np.ndarray
+    balanced: np.ndarray  # the rows of a solution that must sum to zero
+    n_threads: int | None
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        if gradient.shape[1] == 1:
+            out = (gradient - self.means * gradient[0, 0]) * self.factors
+            out[0] -= np.vdot(self.means, out)
+            return out
+        job = self._run(gradient, np.empty(gradient.shape))
+        shift = job.shifts.sum(axis=0)[: gradient.shape[1]]
+        job.out[0] -= shift - self.balanced[0] * shift.mean()
+        return job.out
+
+    def size(self, gradient: np.ndarray) -> float:
+        """The product of `gradient` and its solution."""
+        if gradient.shape[1] == 1:
+            centred = gradient - self.means * gradient[0, 0]
+            return float(np.vdot(centred * self.factors, centred))
+        return float(self._run(gradient, np.empty((0, 0))).products.sum())
+
+    def _run(self, gradient: np.ndarray, out: np.ndarray) -> Scale:
+        cost = 3 * gradient.size + 8 * len(gradient)
+        n_parts = count_parts(cost, 16)
+        shifts, products = np.zeros((n_parts, gradient.shape[1] + 64)), np.zeros(n_parts)
+        job = Scale(gradient, self.means, self.factors, out, self.balanced, shifts, products)
+        run(job, n_parts, self.n_threads, cost=cost)
+        return job

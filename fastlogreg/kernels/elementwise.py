@@ -4,21 +4,19 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from .compilation import inlined
 from .elementary import exp_minus, log, log1p
 from .links import sigmoid_of, softplus_of
-from .memory import address_of, load, load_up_to, release, scratch, store
+from .memory import load, load_up_to, release, scratch, store, store_up_to
 from .parallel import Team, next_part, work
 from .simd import (
-    INT32,
-    broadcast,
     call_llvm,
     emit,
     lanes,
+    lanes_below,
     llvm_name,
     magnitude,
     splat,
@@ -47,31 +45,14 @@ class Normalise(NamedTuple):
     n_parts: int
 
 
-def _lanes_below(builder: Any, count: Any, n_lanes: int) -> Any:
-    numbers = ir.VectorType(count.type, n_lanes)(list(range(n_lanes)))
-    return builder.icmp_signed("<", numbers, broadcast(builder, count, n_lanes))
-
-
 @intrinsic
 def _keep_first(typing_context: Any, vector: Any, count: Any, filler: Any) -> Any:
     """The first `count` lanes of `vector`, and the rest of `filler`."""
 
     def body(context: Any, builder: Any, kept: Any, limit: Any, rest: Any) -> Any:
-        return builder.select(_lanes_below(builder, limit, vector.lanes), kept, rest)
+        return builder.select(lanes_below(builder, limit, vector.lanes), kept, rest)
 
     return emit(vector, (vector, types.intp, filler), body)
-
-
-@intrinsic
-def _store_first(typing_context: Any, address: Any, count: Any, vector: Any) -> Any:
-    def body(context: Any, builder: Any, start: Any, limit: Any, value: Any) -> None:
-        pointer = builder.inttoptr(start, value.type.as_pointer())
-        arguments = [value, pointer, INT32(1), _lanes_below(builder, limit, vector.lanes)]
-        call_llvm(
-            builder, f"llvm.masked.store.{llvm_name(value.type)}.p0", ir.VoidType(), arguments
-        )
-
-    return emit(types.none, (types.intp, types.intp, vector), body)
 
 
 @intrinsic
@@ -81,14 +62,6 @@ def _largest_lane(typing_context: Any, vector: Any) -> Any:
         return call_llvm(builder, name, value.type.element, [value])
 
     return emit(vector.dtype, (vector,), body)
-
-
-@inlined
-def _store_up_to(out: Any, index: int, count: int, vector: Any) -> None:
-    if count >= lanes(out):
-        store(out, index, vector)
-    else:
-        _store_first(address_of(out, index), count, vector)
 
 
 @inlined
@@ -128,7 +101,7 @@ def map_parts(job: Map, queue: Any, team: Team) -> None:
                 else:
                     label = load_up_to(job.labels, i, stop - i, out)
                     result = _mixed(label, softplus_of(0.0 - x, e), softplus_of(x, e))
-            _store_up_to(out, i, stop - i, result)
+            store_up_to(out, i, stop - i, result)
         part = next_part(queue)
 
 
@@ -169,10 +142,10 @@ def normalise_parts(job: Normalise, queue: Any, team: Team) -> None:
                 log_sum = log1p(rest)
                 for j in range(0, width, step):
                     z = load_up_to(values, start + j, width - j, out)
-                    _store_up_to(out, start + j, width - j, (z - largest) - log_sum)
+                    store_up_to(out, start + j, width - j, (z - largest) - log_sum)
             else:
                 share = 1.0 / (1.0 + rest)
                 for j in range(0, width, step):
-                    _store_up_to(out, start + j, width - j, load(powers, (0, j)) * share)
+                    store_up_to(out, start + j, width - j, load(powers, (0, j)) * share)
         part = next_part(queue)
     release((powers,))

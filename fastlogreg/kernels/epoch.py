@@ -12,7 +12,7 @@ from . import links
 from .compilation import generic, inlined, kernel
 from .memory import add_to, at, release, store
 from .parallel import Team, work
-from .passes import Model, Scan, Targets, load_tile
+from .passes import Model, Scan, Targets, load_tile, tile_count
 from .rows import Rows
 from .sparse import Sparse
 from .table import Table
@@ -154,14 +154,15 @@ def take_steps(job: Epoch, queue: Any, team: Team) -> None:
             n_used = list_columns(X, row, count, tile, steps, used, step, n_used)
             begin += count
         _catch_up(state, n_used, step)
-        for begin in range(start, stop, shape.n_rows):
-            count = min(shape.n_rows, stop - begin)
+        begin = start
+        while begin < stop:
+            count = tile_count(scan, begin, stop)
             load_tile(scan, targets, model, begin, count, tile)
             links.differentiate(link, tile, count)
-            # Not a literal False, which would compile this apart from `Sum`'s.
-            add_columns(X, tile, count, n_scores, tile.residuals, np.bool_(False), gradient)
+            add_columns(X, tile, count, n_scores, gradient)
             for k in range(n_scores):
                 add_to(residuals, k, links.line_total(tile.residuals, k, count))
+            begin += count
         _descend(state, n_used, rate / (stop - start))
         for k in range(n_scores):
             pull = job.intercept_rate / (stop - start) * at(residuals, k)

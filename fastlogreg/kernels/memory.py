@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from .simd import INT32, Vector, broadcast, call_llvm, emit, llvm_name, vector_like
+from .simd import HAS_MASKS, INT32, Vector, call_llvm, emit, lanes_below, llvm_name, vector_like
 
 CACHE_LINE = 64
 # What `load_column` reads; a column's kind is its place here.
@@ -71,17 +71,20 @@ def _read(
     pointer = builder.bitcast(pointer, stored.as_pointer())
     if count is None:
         return builder.load(pointer, align=1)
+
+    def masked() -> Any:
+        mask = lanes_below(builder, count, lanes)
+        arguments = [pointer, INT32(1), mask, stored(None) if fill is None else fill]
+        return call_llvm(builder, f"llvm.masked.load.{llvm_name(stored)}.p0", stored, arguments)
+
+    if HAS_MASKS:
+        return masked()
     result = cgutils.alloca_once(builder, stored)
     with builder.if_else(builder.icmp_signed(">=", count, count.type(lanes))) as (whole, short):
-        with whole:  # some processors only emulate the masked load
+        with whole:
             builder.store(builder.load(pointer, align=1), result)
         with short:
-            places = ir.VectorType(INT32, lanes)(list(range(lanes)))
-            limit = broadcast(builder, builder.trunc(count, INT32), lanes)
-            rest = stored(None) if fill is None else fill
-            arguments = [pointer, INT32(1), builder.icmp_signed("<", places, limit), rest]
-            name = f"llvm.masked.load.{llvm_name(stored)}.p0"
-            builder.store(call_llvm(builder, name, stored, arguments), result)
+            builder.store(masked(), result)
     return builder.load(result)
 
 
@@ -201,6 +204,27 @@ def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
 def add_to(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     """As `store`, but adding to what is there."""
     return _write(array, index, value, add=True)
+
+
+@intrinsic
+def store_up_to(typing_context: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+    """As `store`, but of no more than `count` lanes."""
+
+    def body(context: Any, builder: Any, values: Any, place: Any, limit: Any, new: Any) -> None:
+        new = _convert(context, builder, new, vector.dtype, array.dtype)
+        whole = builder.icmp_signed(">=", limit, limit.type(vector.lanes))
+        span = builder.select(whole, limit.type(vector.lanes), limit)
+        pointer = _address(context, builder, (array, index), values, place, span)
+        pointer = builder.bitcast(pointer, new.type.as_pointer())
+        with builder.if_else(whole) as (all_lanes, some):
+            with all_lanes:
+                builder.store(new, pointer, align=1)
+            with some:
+                arguments = [new, pointer, INT32(1), lanes_below(builder, limit, vector.lanes)]
+                name = f"llvm.masked.store.{llvm_name(new.type)}.p0"
+                call_llvm(builder, name, ir.VoidType(), arguments)
+
+    return emit(types.none, (array, index, types.intp, vector), body)
 
 
 @intrinsic

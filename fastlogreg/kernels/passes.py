@@ -42,7 +42,6 @@ class Targets(NamedTuple):
 
 
 SCATTER = 173  # a prime above any number of parts
-GRADIENT, SQUARES, MEANS = range(3)  # along the second axis of `Sum.columns`
 LOSS, WEIGHT, RESIDUALS = range(3)  # places in `Sum.totals`
 
 
@@ -55,7 +54,7 @@ class Sum(NamedTuple):
     model: Model
     direction: Model  # if not empty, the Hessian's product with it takes the gradient's place
     totals: np.ndarray  # loss, weight, each score's residuals and curvatures, each Gram's weight
-    columns: np.ndarray  # packed: the gradient; then curvature times x**2; then curvature times x
+    columns: np.ndarray  # see `add_columns`
     grams: np.ndarray  # none, one for all classes together, or one for each class
     by_pairs: bool  # or else one for each pair of classes
 
@@ -81,8 +80,15 @@ def part_bounds(scan: Scan, part: int) -> tuple[int, int]:
 
 
 @inlined
-def _row_at(scan: Scan, position: int) -> int:
+def row_at(scan: Scan, position: int) -> int:
     return at(scan.starts, position // scan.run) + position % scan.run
+
+
+@inlined
+def tile_count(scan: Scan, begin: int, stop: int) -> int:
+    """How many rows the tile that starts at position `begin` takes."""
+    count = min(scan.shape.n_rows, stop - begin)
+    return min(count, scan.run - begin % scan.run) if scan.shape.one_stretch else count
 
 
 @inlined
@@ -123,8 +129,8 @@ def load_tile(
     place = np.int64(0)
     while place < count:
         position = begin + place
-        row, length = _row_at(scan, position), min(count - place, scan.run - position % scan.run)
-        ahead = _row_at(scan, min(position + count, scan.end - 1))
+        row, length = row_at(scan, position), min(count - place, scan.run - position % scan.run)
+        ahead = row_at(scan, min(position + count, scan.end - 1))
         stage(scan.X, row, length, ahead, tile, place)
         _stage_targets(targets, row, length, tile, place)
         place += length
@@ -162,9 +168,9 @@ def sum_parts(job: Sum, queue: Any, team: Team) -> None:
     while turn < scan.n_parts:
         # Neighbouring parts' sums share cache lines, so threads must not work on them together.
         part = turn * SCATTER % scan.n_parts
-        start, stop = part_bounds(scan, part)
-        for begin in range(start, stop, scan.shape.n_rows):
-            count = min(scan.shape.n_rows, stop - begin)
+        begin, stop = part_bounds(scan, part)
+        while begin < stop:
+            count = tile_count(scan, begin, stop)
             load_tile(scan, job.targets, job.model, begin, count, tile)
             add_to(totals, (part, LOSS), links.differentiate(job.link, tile, count))
             add_to(totals, (part, WEIGHT), line_total(tile.weights, 0, count))
@@ -179,11 +185,8 @@ def sum_parts(job: Sum, queue: Any, team: Team) -> None:
                 )
             if job.grams.size:
                 _add_grams(job, tile, count, part)
-            for moment in GRADIENT, MEANS, SQUARES:
-                if moment < job.columns.shape[1]:
-                    factors = tile.residuals if moment == GRADIENT else tile.curvatures
-                    out = job.columns[part, moment]
-                    add_columns(scan.X, tile, count, n_scores, factors, moment == SQUARES, out)
+            add_columns(scan.X, tile, count, n_scores, job.columns[part])
+            begin += count
         turn = next_part(queue)
     release(tile)
 
@@ -203,22 +206,22 @@ def predict_parts(job: Predict, queue: Any, team: Team) -> None:
     tile = new_tile(scan.shape, n_scores, scan.centre, False)
     part = next_part(queue)
     while part < scan.n_parts:
-        start, stop = part_bounds(scan, part)
+        begin, stop = part_bounds(scan, part)
         checksum = 0.0
-        for begin in range(start, stop, scan.shape.n_rows):
-            count = min(scan.shape.n_rows, stop - begin)
+        while begin < stop:
+            count = tile_count(scan, begin, stop)
             load_tile(scan, job.targets, job.model, begin, count, tile)
             checksum += line_total(tile.margins, 0, count)
             if job.output == CLASSES:
                 _write_classes(tile.margins, n_scores, count, job.classes, begin)
-                continue
-            lines = tile.margins
-            if job.output != MARGINS:
-                links.fill_probabilities(job.link, tile, count, job.output == LOG_PROBABILITIES)
-                lines = tile.residuals
-            for k in range(job.values.shape[1]):
-                for i in range(count):
-                    store(job.values, (begin + i, k), at(lines, (k, i)))
+            else:
+                if job.output != MARGINS:
+                    links.fill_probabilities(job.link, tile, count, job.output == LOG_PROBABILITIES)
+                lines = tile.margins if job.output == MARGINS else tile.residuals
+                for k in range(job.values.shape[1]):
+                    for i in range(count):
+                        store(job.values, (begin + i, k), at(lines, (k, i)))
+            begin += count
         add_to(job.checksums, part, checksum)
         part = next_part(queue)
     release(tile)

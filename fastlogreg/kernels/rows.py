@@ -1,7 +1,7 @@
 """The layout of a dense array whose rows are contiguous. Vectors run along a row.
 
 With one score and no Gram matrix each value is used twice, too little to repay a copy. The tile
-then has no values, only each row's place in X, and the products read and centre X itself.
+then has no values. It is one stretch of rows, and the products read and centre X itself.
 """
 
 from typing import Any, NamedTuple
@@ -10,12 +10,12 @@ import numpy as np
 
 from . import tiles
 from .compilation import inlined, kernel
-from .memory import add_to, address_of, at, load, load_up_to, prefetch, store
+from .memory import CACHE_LINE, add_to, address_of, at, load, load_up_to, prefetch, store
 from .products import BLOCK, combine, combine_one, dots
-from .simd import four_totals, lanes, splat
-from .tiles import Tile
+from .simd import four_totals, lanes, splat, total
+from .tiles import GRADIENT, MEANS, SQUARES, Tile
 
-START, AHEAD = range(2)  # lines of `Tile.indices`: a row's place, and that of one to prefetch
+START, AHEAD = range(2)  # in `Tile.notes`: where the stretch begins, and where the next one does
 
 
 class Rows(NamedTuple):
@@ -29,11 +29,8 @@ class Rows(NamedTuple):
 def stage_rows(X: Rows, row: int, count: int, ahead: int, tile: Tile, place: int) -> None:
     values, centre, out, d = X.values, tile.centre, tile.values, X.n_columns
     if not out.size:
-        for i in range(count):
-            store(tile.indices, (START, place + i), (row + i) * X.stride)
-            store(tile.indices, (AHEAD, place + i), (ahead + i) * X.stride)
-        for i in range(count, count + BLOCK - 1):  # fill the last block with a row that exists
-            store(tile.indices, (START, place + i), row * X.stride)
+        store(tile.notes, (0, START), row * X.stride)
+        store(tile.notes, (0, AHEAD), address_of(values, ahead * X.stride))
     elif X.positions.size:
         for i in range(count):
             for j in range(d):
@@ -53,52 +50,86 @@ def stage_rows(X: Rows, row: int, count: int, ahead: int, tile: Tile, place: int
 
 
 @inlined
-def _centred(values: Any, places: Any, i: int, j: int, count: int, centre: Any) -> Any:
+def _centred(values: Any, start: int, stride: int, count: int, centre: Any) -> Any:
     return (
-        load_up_to(values, at(places, (START, i)) + j, count, centre) - centre,
-        load_up_to(values, at(places, (START, i + 1)) + j, count, centre) - centre,
-        load_up_to(values, at(places, (START, i + 2)) + j, count, centre) - centre,
-        load_up_to(values, at(places, (START, i + 3)) + j, count, centre) - centre,
+        load_up_to(values, start, count, centre) - centre,
+        load_up_to(values, start + stride, count, centre) - centre,
+        load_up_to(values, start + 2 * stride, count, centre) - centre,
+        load_up_to(values, start + 3 * stride, count, centre) - centre,
     )
 
 
+@inlined
+def _fetch_step(X: Rows, like: Any) -> int:
+    """Bytes of the next tile to fetch for each vector that is read."""
+    n_vectors = (X.n_columns + lanes(like) - 1) // lanes(like)
+    return min(X.stride * X.values.itemsize // n_vectors + 1, CACHE_LINE)
+
+
+@inlined
+def _fetch(address: int, step: int) -> int:
+    prefetch(address)
+    prefetch(address + step)
+    return address + 2 * step
+
+
 @kernel
-def _margins_in_place(
-    values: Any, places: Any, centre: Any, count: int, d: int, only: bool, packed: Any, out: Any
-) -> None:
+def _margins_in_place(X: Rows, tile: Tile, count: int, packed: Any, out: Any) -> None:
     # Half of the next tile is fetched here and half with the gradient, if one follows, so that
     # memory is never idle.
-    for i in range(0, count, BLOCK):
-        s0 = s1 = s2 = s3 = splat(0, out)
-        for j in range(0, d, lanes(out)):
-            prefetch(address_of(values, at(places, (AHEAD, i)) + j))
-            prefetch(address_of(values, at(places, (AHEAD, i + 1)) + j))
-            if only:
-                prefetch(address_of(values, at(places, (AHEAD, i + 2)) + j))
-                prefetch(address_of(values, at(places, (AHEAD, i + 3)) + j))
-            x0, x1, x2, x3 = _centred(values, places, i, j, d - j, load(centre, j))
+    values, stride, centre, width = X.values, X.stride, tile.centre, lanes(out)
+    start, ahead = at(tile.notes, (0, START)), at(tile.notes, (0, AHEAD))
+    last, step = (X.n_columns - 1) // width * width, _fetch_step(X, out) << tile.margins_only
+    left, last_centre, last_w = X.n_columns - last, load(centre, last), load(packed, (0, last))
+    for i in range(0, count - BLOCK + 1, BLOCK):
+        ahead = _fetch(ahead, step)
+        x0, x1, x2, x3 = _centred(values, start + last, stride, left, last_centre)
+        s0, s1, s2, s3 = last_w * x0, last_w * x1, last_w * x2, last_w * x3
+        j = 0
+        while j < last:
+            ahead = _fetch(ahead, step)
+            x0, x1, x2, x3 = _centred(values, start + j, stride, width, load(centre, j))
             w = load(packed, (0, j))
-            s0, s1, s2, s3 = s0 + w * x0, s1 + w * x1, s2 + w * x2, s3 + w * x3
+            s0, s1, s2, s3, j = s0 + w * x0, s1 + w * x1, s2 + w * x2, s3 + w * x3, j + width
         add_to(out, (0, i), four_totals(s0, s1, s2, s3))
+        start += BLOCK * stride
+    for i in range(count // BLOCK * BLOCK, count):
+        s0 = splat(0, out)
+        for j in range(0, X.n_columns, width):
+            x0 = load_up_to(values, start + j, X.n_columns - j, out) - load(centre, j)
+            s0 += load(packed, (0, j)) * x0
+        add_to(out, (0, i), total(s0))
+        start += stride
 
 
 @kernel
-def _columns_in_place(
-    values: Any, places: Any, centre: Any, count: int, d: int, factors: Any, squared: bool, out: Any
-) -> None:
-    for j in range(0, d, lanes(factors)):
-        middle = load(centre, j)
-        s0 = s1 = s2 = s3 = splat(0, factors)
-        for i in range(0, count, BLOCK):
-            x0, x1, x2, x3 = _centred(values, places, i, j, d - j, middle)
-            if squared:
-                x0, x1, x2, x3 = x0 * x0, x1 * x1, x2 * x2, x3 * x3
-            else:
-                prefetch(address_of(values, at(places, (AHEAD, i + 2)) + j))
-                prefetch(address_of(values, at(places, (AHEAD, i + 3)) + j))
+def _columns_in_place(X: Rows, tile: Tile, count: int, moment: int, out: Any) -> None:
+    """Sum GRADIENT or MEANS. SQUARES come with the first, while the values are in registers."""
+    values, stride, curvatures = X.values, X.stride, tile.curvatures
+    factors = tile.residuals if moment == GRADIENT else curvatures
+    squares, step = moment == GRADIENT and len(out) > SQUARES, _fetch_step(X, factors)
+    ahead = at(tile.notes, (0, AHEAD)) + count * stride * values.itemsize // 2
+    for j in range(0, X.n_columns, lanes(factors)):
+        start, left, middle = at(tile.notes, (0, START)) + j, X.n_columns - j, load(tile.centre, j)
+        s0 = s1 = s2 = s3 = q0 = q1 = q2 = q3 = splat(0, factors)
+        for i in range(0, count - BLOCK + 1, BLOCK):
+            ahead = _fetch(ahead, step)
+            x0, x1, x2, x3 = _centred(values, start, stride, left, middle)
             s0, s1 = s0 + at(factors, (0, i)) * x0, s1 + at(factors, (0, i + 1)) * x1
             s2, s3 = s2 + at(factors, (0, i + 2)) * x2, s3 + at(factors, (0, i + 3)) * x3
-        add_to(out, (0, j), (s0 + s1) + (s2 + s3))
+            if squares:
+                q0 += at(curvatures, (0, i)) * (x0 * x0)
+                q1 += at(curvatures, (0, i + 1)) * (x1 * x1)
+                q2 += at(curvatures, (0, i + 2)) * (x2 * x2)
+                q3 += at(curvatures, (0, i + 3)) * (x3 * x3)
+            start += BLOCK * stride
+        for i in range(count // BLOCK * BLOCK, count):
+            x0 = load_up_to(values, start, left, middle) - middle
+            s0, q0 = s0 + at(factors, (0, i)) * x0, q0 + at(curvatures, (0, i)) * (x0 * x0)
+            start += stride
+        add_to(out, (moment, 0, j), (s0 + s1) + (s2 + s3))
+        if squares:
+            add_to(out, (SQUARES, 0, j), (q0 + q1) + (q2 + q3))
 
 
 @tiles.add_margins.register(Rows)
@@ -106,28 +137,28 @@ def add_row_margins(X: Rows, tile: Tile, count: int, n_scores: int, packed: Any,
     if tile.values.size:
         dots(packed, tile.values, out, n_scores, count, X.n_columns, False)
     else:
-        places, d = tile.indices, X.n_columns
-        _margins_in_place(X.values, places, tile.centre, count, d, tile.margins_only, packed, out)
+        _margins_in_place(X, tile, count, packed, out)
 
 
 @tiles.add_columns.register(Rows)
-def add_row_columns(
-    X: Rows, tile: Tile, count: int, n_scores: int, factors: Any, squared: bool, packed: Any
-) -> None:
+def add_row_columns(X: Rows, tile: Tile, count: int, n_scores: int, out: Any) -> None:
     values = tile.values
-    if not values.size:
-        places, d = tile.indices, X.n_columns
-        _columns_in_place(X.values, places, tile.centre, count, d, factors, squared, packed)
-        return
-    if squared:
-        for i in range(count):
+    for moment in GRADIENT, MEANS, SQUARES:
+        if moment >= len(out):
+            continue
+        if not values.size:
+            if moment != SQUARES:
+                _columns_in_place(X, tile, count, moment, out)
+            continue
+        for i in range(count if moment == SQUARES else 0):
             for j in range(0, X.n_columns, lanes(values)):
                 x = load(values, (i, j))
                 store(values, (i, j), x * x)
-    if n_scores == 1:
-        combine_one(factors, values, packed, count, X.n_columns)
-    else:
-        combine(factors, values, packed, n_scores, count, X.n_columns, False)
+        factors = tile.residuals if moment == GRADIENT else tile.curvatures
+        if n_scores == 1:
+            combine_one(factors, values, out[moment], count, X.n_columns)
+        else:
+            combine(factors, values, out[moment], n_scores, count, X.n_columns, False)
 
 
 @tiles.add_gram.register(Rows)

@@ -13,7 +13,9 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-REGISTER_BYTES = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 32
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
+HAS_MASKS = "+avx512bw" in _FEATURES  # loading part of a register is then as quick as all of it
 INT32 = ir.IntType(32)
 
 
@@ -59,6 +61,16 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
 def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
     one = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, INT32(0))
     return _shuffle(builder, one, one, [0] * lanes)
+
+
+def lanes_below(builder: Any, count: Any, n_lanes: int) -> Any:
+    """A mask of the first `count` lanes."""
+    every = count.type(n_lanes)
+    count = builder.trunc(
+        builder.select(builder.icmp_signed("<", count, every), count, every), INT32
+    )
+    numbers = ir.VectorType(INT32, n_lanes)(list(range(n_lanes)))
+    return builder.icmp_signed("<", numbers, broadcast(builder, count, n_lanes))
 
 
 def _operands(context: Any, builder: Any, kinds: Any, values: Any, vector: Vector) -> list[Any]:

@@ -10,9 +10,11 @@ import numpy as np
 
 from . import tiles
 from .compilation import inlined
-from .memory import add_to, address_of, at, load, prefetch, store
+from .memory import CACHE_LINE, add_to, address_of, at, load, prefetch, store
 from .simd import lanes, splat
-from .tiles import Tile
+from .tiles import GRADIENT, SQUARES, Tile
+
+GROUP = 3  # vectors of scores that one reading of a row serves
 
 
 class Sparse(NamedTuple):
@@ -33,9 +35,14 @@ def _term(X: Sparse, entry: int, packed: Any) -> float:
 
 
 @inlined
-def _fetch_ahead(X: Sparse, entry: int, packed: Any, k: int) -> None:
+def _fetch_ahead(X: Sparse, entry: int, packed: Any, k: int, count: int) -> None:
     """With many scores the coefficients outgrow the cache, and rare columns would stall."""
-    prefetch(address_of(packed, (at(X.indices, min(entry + 24, len(X.indices) - 1)), k)))
+    address = address_of(packed, (at(X.indices, min(entry + 24, len(X.indices) - 1)), k))
+    prefetch(address)
+    if count > 8:
+        prefetch(address + CACHE_LINE)
+    if count > 16:
+        prefetch(address + 2 * CACHE_LINE)
 
 
 @tiles.stage.register(Sparse)
@@ -49,6 +56,7 @@ def stage_sparse(X: Sparse, row: int, count: int, ahead: int, tile: Tile, place:
 def add_sparse_margins(
     X: Sparse, tile: Tile, count: int, n_scores: int, packed: Any, out: Any
 ) -> None:
+    step = lanes(packed)
     for i in range(count):
         start, stop = entries(tile, i)
         if n_scores == 1:
@@ -60,12 +68,20 @@ def add_sparse_margins(
                 even += _term(X, stop - 1, packed)
             add_to(out, (0, i), even + odd)
             continue
-        for k in range(0, n_scores, lanes(packed)):
-            margins = splat(0, packed)
+        for k in range(0, n_scores, GROUP * step):
+            left, a = n_scores - k, splat(0, packed)
+            b = c = a
             for entry in range(start, stop):
-                _fetch_ahead(X, entry, packed, k)
-                margins += at(X.data, entry) * load(packed, (at(X.indices, entry), k))
-            store(tile.scores, (0, k), margins)
+                _fetch_ahead(X, entry, packed, k, min(left, GROUP * step))
+                column, value = at(X.indices, entry), at(X.data, entry)
+                a += value * load(packed, (column, k))
+                if left > step:
+                    b += value * load(packed, (column, k + step))
+                if left > 2 * step:
+                    c += value * load(packed, (column, k + 2 * step))
+            store(tile.scores, (0, k), a)
+            store(tile.scores, (0, k + step), b)
+            store(tile.scores, (0, k + 2 * step), c)
         for k in range(n_scores):
             add_to(out, (k, i), at(tile.scores, (0, k)))
 
@@ -77,9 +93,17 @@ def _value(X: Sparse, entry: int, squared: bool) -> float:
 
 
 @tiles.add_columns.register(Sparse)
-def add_sparse_columns(
+def add_sparse_columns(X: Sparse, tile: Tile, count: int, n_scores: int, out: Any) -> None:
+    for moment in range(len(out)):
+        factors = tile.residuals if moment == GRADIENT else tile.curvatures
+        _add_moment(X, tile, count, n_scores, factors, moment == SQUARES, out[moment])
+
+
+@inlined
+def _add_moment(
     X: Sparse, tile: Tile, count: int, n_scores: int, factors: Any, squared: bool, packed: Any
 ) -> None:
+    step = lanes(packed)
     for i in range(count):
         start, stop = entries(tile, i)
         if n_scores == 1:
@@ -89,11 +113,17 @@ def add_sparse_columns(
             continue
         for k in range(n_scores):
             store(tile.scores, (0, k), at(factors, (k, i)))
-        for entry in range(start, stop):
-            column, value = at(X.indices, entry), _value(X, entry, squared)
-            for k in range(0, n_scores, lanes(packed)):
-                _fetch_ahead(X, entry, packed, k)
-                add_to(packed, (column, k), value * load(tile.scores, (0, k)))
+        for k in range(0, n_scores, GROUP * step):
+            left, a = n_scores - k, load(tile.scores, (0, k))
+            b, c = load(tile.scores, (0, k + step)), load(tile.scores, (0, k + 2 * step))
+            for entry in range(start, stop):
+                _fetch_ahead(X, entry, packed, k, min(left, GROUP * step))
+                column, value = at(X.indices, entry), _value(X, entry, squared)
+                add_to(packed, (column, k), value * a)
+                if left > step:
+                    add_to(packed, (column, k + step), value * b)
+                if left > 2 * step:
+                    add_to(packed, (column, k + 2 * step), value * c)
 
 
 @tiles.add_gram.register(Sparse)

@@ -17,7 +17,7 @@ from .compilation import inlined, kernel
 from .memory import add_to, at, float_at, load, load_centred, load_column, prefetch, store
 from .products import BLOCK, combine, combine_one, dots
 from .simd import four_totals, lanes, splat
-from .tiles import Tile
+from .tiles import GRADIENT, MEANS, SQUARES, Tile
 
 STEP, ITEMSIZE, KIND, SLOT_OF_ZERO = range(4)
 SEGMENT, ROW, LENGTH = NOTES = range(3)  # of a stretch, at its place in the tile
@@ -135,28 +135,39 @@ def _margins_in_place(X: Table, notes: Any, centre: Any, count: int, packed: Any
             place += length
 
 
-@kernel
+@inlined
+def _add_block(X: Table, out: Any, moment: int, j: int, sums: Any) -> None:
+    left, zero = X.n_numeric - j, splat(0, sums[0])
+    s1, s2 = sums[1] if left > 1 else zero, sums[2] if left > 2 else zero
+    add_to(out, (moment, 0, j), four_totals(sums[0], s1, s2, sums[3] if left > 3 else zero))
+
+
+@inlined
 def _columns_in_place(
-    X: Table, notes: Any, centre: Any, count: int, factors: Any, squared: bool, out: Any
+    X: Table, tile: Tile, count: int, moment: int, squares: bool, out: Any
 ) -> None:
-    size = factors.itemsize
+    """Sum GRADIENT or MEANS, and SQUARES as well while the values are in registers."""
+    notes, curvatures = tile.notes, tile.curvatures
+    factors, size = tile.residuals if moment == GRADIENT else curvatures, curvatures.itemsize
     for j in range(0, X.n_numeric, BLOCK):
-        centres, zero = _of_block(X, centre, j, factors), splat(0, factors)
-        s0 = s1 = s2 = s3 = zero
+        centres = _of_block(X, tile.centre, j, factors)
+        s0 = s1 = s2 = s3 = q0 = q1 = q2 = q3 = splat(0, factors)
         place = 0
         while place < count:
             starts, length = _starts(X, notes, place, j, size), at(notes, (LENGTH, place))
             for i in range(0, length, lanes(factors)):
                 x0, x1, x2, x3 = _centred(starts, i * size, length - i, centres)
-                if squared:
-                    x0, x1, x2, x3 = x0 * x0, x1 * x1, x2 * x2, x3 * x3
                 factor = load(factors, (0, place + i))
                 s0, s1 = s0 + factor * x0, s1 + factor * x1
                 s2, s3 = s2 + factor * x2, s3 + factor * x3
+                if squares:
+                    factor = load(curvatures, (0, place + i))
+                    q0, q1 = q0 + factor * (x0 * x0), q1 + factor * (x1 * x1)
+                    q2, q3 = q2 + factor * (x2 * x2), q3 + factor * (x3 * x3)
             place += length
-        left = X.n_numeric - j
-        s1, s2, s3 = s1 if left > 1 else zero, s2 if left > 2 else zero, s3 if left > 3 else zero
-        add_to(out, (0, j), four_totals(s0, s1, s2, s3))
+        _add_block(X, out, moment, j, (s0, s1, s2, s3))
+        if squares:
+            _add_block(X, out, SQUARES, j, (q0, q1, q2, q3))
 
 
 @tiles.add_margins.register(Table)
@@ -176,22 +187,24 @@ def add_table_margins(
 
 
 @tiles.add_columns.register(Table)
-def add_table_columns(
-    X: Table, tile: Tile, count: int, n_scores: int, factors: Any, squared: bool, packed: Any
-) -> None:
+def add_table_columns(X: Table, tile: Tile, count: int, n_scores: int, out: Any) -> None:
     values = tile.values
-    if tile.notes.size:
-        _columns_in_place(X, tile.notes, tile.centre, count, factors, squared, packed)
-    else:
-        for j in range(X.n_numeric if squared else 0):
-            for i in range(0, count, lanes(values)):
-                x = load(values, (j, i))
-                store(values, (j, i), x * x)
-        dots(factors, values, packed, n_scores, X.n_numeric, count, False)
-    for line in range(len(tile.indices)):
-        for k in range(n_scores):
-            for i in range(count):
-                add_to(packed, (k, at(tile.indices, (line, i))), at(factors, (k, i)))
+    for moment in GRADIENT, MEANS, SQUARES:
+        if moment >= len(out):
+            continue
+        factors = tile.residuals if moment == GRADIENT else tile.curvatures
+        if not tile.notes.size:
+            for j in range(X.n_numeric if moment == SQUARES else 0):
+                for i in range(0, count, lanes(values)):
+                    x = load(values, (j, i))
+                    store(values, (j, i), x * x)
+            dots(factors, values, out[moment], n_scores, X.n_numeric, count, False)
+        elif moment != SQUARES:
+            _columns_in_place(X, tile, count, moment, moment == GRADIENT and len(out) > 1, out)
+        for line in range(len(tile.indices)):
+            for k in range(n_scores):
+                for i in range(count):
+                    add_to(out, (moment, k, at(tile.indices, (line, i))), at(factors, (k, i)))
 
 
 @tiles.add_gram.register(Table)

@@ -12,6 +12,8 @@ from .compilation import generic, kernel
 from .memory import scratch
 from .products import BLOCK, SPAN, padded
 
+GRADIENT, SQUARES, MEANS = range(3)  # what `add_columns` sums
+
 
 class TileShape(NamedTuple):
     n_rows: int  # the most rows that a tile holds
@@ -19,6 +21,7 @@ class TileShape(NamedTuple):
     width: int
     n_indices: int  # lines of `Tile.indices`
     n_notes: int = 0  # lines of `Tile.notes`
+    one_stretch: bool = False  # its rows must be neighbours
     margins_only: bool = False  # no sums over columns will follow
 
 
@@ -57,7 +60,7 @@ def new_tile(shape: TileShape, n_scores: int, centre: Any, with_gram: bool) -> T
         scratch(centre, shape.height if with_gram else 0, shape.width),
         scratch(np.int64(0), shape.n_indices, length),
         scratch(np.int64(0), shape.n_notes, length),
-        scratch(centre, 1, padded(n_scores, SPAN)),
+        scratch(centre, 1, n_scores + SPAN),
         scratch(centre, lines, length),
         scratch(centre, lines, length),
         scratch(centre, lines, length),
@@ -78,12 +81,11 @@ def add_margins(X: Any, tile: Tile, count: int, n_scores: int, packed: Any, out:
 
 
 @generic
-def add_columns(
-    X: Any, tile: Tile, count: int, n_scores: int, factors: Any, squared: bool, packed: Any
-) -> None:
-    """Coefficients of score k += sum over rows i of factors[k, i] * row i, or its squares.
+def add_columns(X: Any, tile: Tile, count: int, n_scores: int, out: Any) -> None:
+    """Add sums over the tile's rows to as many packed arrays as `out` has.
 
-    Squaring may spoil the tile's values, so it comes last.
+    GRADIENT gets residual * row, SQUARES curvature * row**2, and MEANS curvature * row. Squaring
+    may spoil the tile's values.
     """
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..data.source import Detail, Source
 from ..objective import Objective, Point
 from ..penalty import Penalty
-from . import planning
+from . import dual, planning
 from .models import SAFETY
 from .newton import Newton, Report, Solution, Status
 from .planning import Plan
@@ -40,6 +40,8 @@ def solve(
         point = objective.point(start.coefficients, start.sums, min(start.detail, Detail.DIAGONAL))
         return newton.minimise(objective, point, gap, max_iter, report)
     plan = planning.first_plan(objective)
+    if start is None and plan.detail == Detail.MEANS:
+        start = dual.start(objective, gap)
     if start is None:
         start = objective.null_model()
         for sample in _samples(objective):
@@ -122,10 +124,10 @@ def _enter(
     point = first_point(objective, start, Detail.DIAGONAL)
     curvature.resume(objective)
     model = curvature.model_for(objective)
-    reduction = 3 * SAFETY * model.gain(point) / (gap * point.value)
+    reduction = 6 * SAFETY * model.gain(point) / (gap * point.value)
     plan = planning.sized_plan(objective, model.detail, reduction)
     dear = planning.cost(objective, plan) > planning.pass_cost(objective)
-    if reduction > 3 and not (dear and 2 * model.source.n_rows > plan.n_rows):
+    if reduction > 6 and not (dear and 2 * model.source.n_rows > plan.n_rows):
         curvature.restart(objective, point, plan)
     return point
 

@@ -1,7 +1,9 @@
 """What past steps have shown of the curvature, as L-BFGS uses it."""
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ..objective import Point
 from .linear import Operator
@@ -31,19 +33,21 @@ class History:
         if not self._products[slot, slot] > 0:  # only rounding can show negative curvature
             self._n_added = 0
 
-    def solve(self, gradient: np.ndarray, model: Operator, rescale: bool) -> np.ndarray:
-        """`model(gradient)`, corrected. With `rescale`, the last step sets the model's scale."""
+    def step(
+        self, gradient: np.ndarray, model: Operator, size: Callable[[np.ndarray], float] | None
+    ) -> np.ndarray:
+        """`-model(gradient)`, corrected.
+
+        With `size`, which is `v @ model(v)`, the last step sets the model's scale.
+        """
         count, shape = len(self), gradient.shape
         steps, changes = self._steps[:count], self._changes[:count]
         order = np.arange(self._n_added - count, self._n_added) % self._capacity  # oldest first
-        triangle, shares = self._products[order][:, order], np.empty(count)
+        triangle, shares = self._products.take(order, 0).take(order, 1), np.empty(count)
         first = shares[order] = lapack.dtrtrs(triangle, (steps @ gradient.ravel())[order])[0]
-        rest = shares @ changes
-        result = model(np.subtract(gradient.ravel(), rest, out=rest).reshape(shape)).ravel()
-        if rescale:
-            change = changes[order[-1]]
-            result *= triangle[-1, -1] / np.vdot(change, model(change.reshape(shape)))
-        right = triangle.diagonal() * first - (changes @ result)[order]
+        rest = blas.dgemv(-1.0, changes.T, shares, 1.0, gradient.ravel())
+        result = model(rest.reshape(shape)).ravel()
+        scale = triangle[-1, -1] / size(changes[order[-1]].reshape(shape)) if size else 1.0
+        right = scale * (changes @ result)[order] - triangle.diagonal() * first
         shares[order] = lapack.dtrtrs(triangle, right, trans=1)[0]
-        result += shares @ steps
-        return result.reshape(shape)
+        return blas.dgemv(1.0, steps.T, shares, -scale, result, overwrite_y=True).reshape(shape)

@@ -14,8 +14,8 @@ def rounding(objective: Objective) -> float:
     return 1e-7 if objective.precision == FLOAT32 else 1e-14
 
 
-def moved(objective: Objective, point: Point, step: np.ndarray) -> np.ndarray:
-    coefficients = point.coefficients + step
+def moved(objective: Objective, point: Point, step: np.ndarray, length: float = 1) -> np.ndarray:
+    coefficients = point.coefficients + (step if length == 1 else length * step)
     if not objective.fit_intercept:
         coefficients[0] = 0
     return coefficients
@@ -44,7 +44,7 @@ def line_search(
     noise = rounding(objective) * point.value
     length = 1.0
     for _ in range(40 if first_slope < 0 else 0):
-        trial = objective.evaluate(moved(objective, point, length * step), detail)
+        trial = objective.evaluate(moved(objective, point, step, length), detail)
         if math.isinf(trial.value):
             length *= 1e-3
             continue
@@ -74,7 +74,7 @@ def _stretched(
 ) -> tuple[Point, float]:
     length = 1.0
     while length < 8:
-        trial = objective.evaluate(moved(objective, point, 2 * length * step), best.detail)
+        trial = objective.evaluate(moved(objective, point, step, 2 * length), best.detail)
         if trial.value >= best.value:
             break
         fell_steeply = trial.value < best.value / 2

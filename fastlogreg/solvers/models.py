@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.matrices import FLOAT32
 from ..data.source import Detail, Source, Sums
-from ..kernels.coefficients import scale_centred
+from ..kernels.coefficients import CentredDiagonal
 from ..objective import Objective, Point
 from . import lasso
 from .history import History
@@ -87,12 +87,6 @@ class Model(ABC):
     def forget(self) -> None:
         self._history = None
 
-    def _quasi_newton(self, gradient: np.ndarray, rescale: bool) -> np.ndarray:
-        """The model's step, corrected by what the gradients on the way have shown."""
-        history = self._history
-        step = history.solve(gradient, self.solve, rescale) if history else self.solve(gradient)
-        return np.negative(step, out=step)
-
 
 def _ridge(objective: Objective, diagonal: np.ndarray) -> np.ndarray:
     """L2 weights for each coefficient. An absent intercept is held by an immense one."""
@@ -156,7 +150,7 @@ class Hessian(Model):
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
         if not self._history:
             return self._step
-        return self._quasi_newton(self.penalty.balance(point.gradient), rescale=False)
+        return self._history.step(self.penalty.balance(point.gradient), self.solve, None)
 
     def is_held_back(self) -> bool:
         damping = self.damping if self.penalty.has_l1 else self._factor.damping
@@ -209,19 +203,20 @@ class Diagonal(Model):
 
     def _prepare(self, objective: Objective) -> None:
         assert self.sums.means is not None
-        spread, self._means = self.diagonal, np.zeros(self.diagonal.shape)
+        spread, means, ridge = self.diagonal, np.zeros(self.diagonal.shape), self.penalty.l2
         if objective.free_intercept:
-            self._means = self.sums.means / np.maximum(self.diagonal[0], 1e-300)
-            self._means[0] = 0
+            means = self.sums.means / np.maximum(self.diagonal[0], 1e-300)
+            means[0] = 0
             noise = 1e-6 if objective.precision == FLOAT32 else 1e-14
-            spread = np.maximum(spread - self._means * self.sums.means, noise * spread)
-        self._inverse = _reciprocal(self._levelled(spread) + self.penalty.l2)
-        self._balanced = (self.penalty.l1[:, 0] == 0) & (objective.shape[1] > 1)
-        self._spread, flattest = spread, FLATTEST * spread
-        self._certain = bool(np.all(self.penalty.l2[1:] >= 10 * flattest[1:]))
+            spread = np.maximum(spread - means * self.sums.means, noise * spread)
+        self._spread, inverse = spread, _reciprocal(self._levelled(spread), 1, ridge)
+        balanced = (self.penalty.l1[:, 0] == 0) & (objective.shape[1] > 1)
+        self._centred = CentredDiagonal(means, inverse, balanced, self.source.n_threads)
+        self._certain = bool(np.all(ridge[1:] / (10 * FLATTEST) >= spread[1:]))
         # The most that a unit of gradient, squared, can be worth.
-        self._gains = _reciprocal(2 * (flattest + self.penalty.l2))
-        self._gains[0] = SAFETY * self._inverse[0]
+        gains = _reciprocal(spread, 2 * FLATTEST, 2 * ridge)
+        gains[0] = SAFETY * inverse[0]
+        self._bound = self._centred._replace(factors=gains).size
 
     def _levelled(self, spread: np.ndarray) -> np.ndarray:
         """With more columns than rows, treat all but the widest alike.
@@ -232,27 +227,24 @@ class Diagonal(Model):
         rank = max(1, self.source.n_rows // 2)
         if len(spread) <= 2 * rank or self.penalty.has_l1:
             return spread
-        widths = spread[1:].mean(axis=1)
+        widths = spread[1:] @ np.full(spread.shape[1], 1 / spread.shape[1])
         shares = spread[0] / spread[0].mean()
         floor = np.partition(widths, -rank)[-rank] * shares
-        return np.where(self.penalty.l2 > 0, np.maximum(spread, floor), spread)
-
-    def _scale(self, gradient: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, float]:
-        """The centred gradient times `factors`, as a step, and its product with the gradient."""
-        return scale_centred(gradient, self._means, factors, self._balanced, self.source.n_threads)
+        levelled, free = np.maximum(spread, floor), self.penalty.l2[:, 0] == 0
+        levelled[free] = spread[free]
+        return levelled
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        return self._scale(gradient, self._inverse)[0]
+        return self._centred.solve(gradient)
 
-    def _bound(self, gradient: np.ndarray) -> float:
-        return self._scale(gradient, self._gains)[1]
+    def _size(self, gradient: np.ndarray) -> float:
+        return self._centred.size(gradient)
 
     def remaining(self, point: Point) -> float:
         return self._bound(self.penalty.violation(point.coefficients, point.gradient))
 
     def gain(self, point: Point) -> float:
-        pull = self.penalty.violation(point.coefficients, point.gradient)
-        return float(np.vdot(pull, self.solve(pull))) / 2
+        return self._size(self.penalty.violation(point.coefficients, point.gradient)) / 2
 
     def certain(self) -> bool:
         return self._certain
@@ -268,10 +260,11 @@ class Diagonal(Model):
         if self.penalty.has_l1:
 
             def solve(face: np.ndarray, pull: np.ndarray, damping: float) -> np.ndarray:
-                inverse, added = self._inverse * face, (damping + FLATTEST) * self._spread
+                on_face = self._centred._replace(factors=self._centred.factors * face)
+                added = (damping + FLATTEST) * self._spread
                 return self._newton(
                     lambda v: (multiply(v) + added * v) * face,
-                    lambda v: self._scale(v, inverse)[0],
+                    on_face.solve,
                     pull,
                     point,
                     goal,
@@ -280,7 +273,9 @@ class Diagonal(Model):
             return lasso.implicit_step(solve, multiply, point.coefficients, gradient, self.penalty)
         if self.newton:
             return -self._newton(multiply, self.solve, gradient, point, goal)
-        return self._quasi_newton(gradient, rescale=True)
+        if not self._history:
+            return -self.solve(gradient)
+        return self._history.step(gradient, self.solve, self._size)
 
     def _newton(
         self,
@@ -330,6 +325,12 @@ class Blocks(Diagonal):
             step[:, classes] = factor.solve(gradient[:, classes])
         return self.penalty.balance(step)
 
+    def _size(self, gradient: np.ndarray) -> float:
+        return float(np.vdot(gradient, self.solve(gradient)))
 
-def _reciprocal(values: np.ndarray) -> np.ndarray:
-    return 1 / (values + TINY)
+
+def _reciprocal(spread: np.ndarray, share: float, ridge: np.ndarray) -> np.ndarray:
+    """1 / (share * spread + ridge), in one new array."""
+    result = share * spread
+    result += ridge + TINY
+    return np.reciprocal(result, out=result)

@@ -78,7 +78,8 @@ class Newton:
                 curvature.improve(objective, point)
                 continue
             step = model.step(objective, point, distance)
-            if gain <= 25 * distance and isinstance(model, Hessian):
+            left = gain * (1.5 * model.rate + gain / point.value)  # by sampling, and by bending
+            if min(gain / 25, left / 2) <= distance and isinstance(model, Hessian):
                 return moved(objective, point, step)
             trial = self._advance(objective, point, step, likely_last=False)
             if trial is None:
@@ -120,6 +121,9 @@ class Newton:
             remaining, leap = model.remaining(point), None
             if isinstance(model, Hessian):
                 remaining = max(remaining, _still_falling(values, rounding(objective)))
+            if remaining <= goal and curvature.assumed is None and model.certain():
+                count.add(1, point)  # the start needs no step to prove it
+                return point, Status.CONVERGED
             if remaining <= goal and curvature.assumed is not None:
                 point, status, leap = self._verify(objective, point, goal)
                 if status is not None:
@@ -139,6 +143,8 @@ class Newton:
             exact = curvature.is_exact(objective, point)
             step = model.step(objective, point, goal) if leap is None else leap
             likely_last = remaining * model.rate < 2 * goal and not model.certain()
+            if leap is None and not likely_last and isinstance(model, Hessian):
+                step, likely_last = _corrected(objective, model, point, step, remaining / goal)
             if n_idle < 4 and (trial := self._advance(objective, point, step, likely_last)):
                 idle = trial.value > point.value * (1 - rounding(objective))
                 n_idle = n_idle + 1 if idle and remaining > max(goal, least / 2) else 0
@@ -236,6 +242,24 @@ class Newton:
         if after < min(0.25 * before, -1e-3 * gap * point.value):
             return self._iterate(objective, trial, gap / 100, count)[0]
         return trial
+
+
+def _corrected(
+    objective: Objective, model: Hessian, point: Point, step: np.ndarray, reduction: float
+) -> tuple[np.ndarray, bool]:
+    """The step, made the last one if it can be by what more rows say of the curvature along it.
+
+    That takes a fraction of a pass, where their whole Hessian or one more step would take a pass.
+    """
+    sample = planning.correcting_sample(objective, model.source, reduction)
+    if sample is None or objective.penalty.has_l1:
+        return step, False
+    halfway = moved(objective, point, step, 0.5)
+    left = point.gradient + objective.on(sample).hessian_product(halfway, step)
+    correction = model.solve(objective.penalty.balance(left))
+    if not np.vdot(left, correction) < -0.25 * np.vdot(point.gradient, step):
+        return step, False  # the two disagree too much for either to be trusted
+    return step - correction, True
 
 
 def _still_falling(values: list[float], noise: float) -> float:

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..data.source import Detail, Source
+from ..data.source import CALL_COST, Detail, Source
 from ..objective import Objective
 
 MAX_FACTORED = 3000  # coefficients: a larger Cholesky factor is too slow to answer Ctrl-C
@@ -75,16 +75,19 @@ def first_plan(objective: Objective) -> Plan:
     return Plan(Detail.MEANS, source.n_rows)
 
 
+def _error_size(objective: Objective, detail: Detail) -> float:
+    """A step from a Hessian of m rows leaves about this over m of the gap."""
+    size = 1.5 * objective.shape[0] / balance(objective.source)
+    return size * objective.source.n_scores**0.5 if detail == Detail.HESSIAN else size
+
+
 def sized_plan(objective: Objective, detail: Detail, reduction: float) -> Plan:
     """The sample that shrinks the gap by `reduction` at the least cost, passes included."""
     source = objective.source
     if detail == Detail.MEANS:
         return Plan(detail, source.n_rows)
-    # A step from a Hessian of m rows leaves about size / m of the gap.
-    size = 1.5 * objective.shape[0] / balance(source)
-    if detail == Detail.HESSIAN:
-        size *= source.n_scores**0.5
-    else:
+    size = _error_size(objective, detail)
+    if detail != Detail.HESSIAN:
         reduction = 1  # more rows would not mend what these models leave out
 
     def plan_for(n_steps: int) -> Plan:
@@ -96,6 +99,20 @@ def sized_plan(objective: Objective, detail: Detail, reduction: float) -> Plan:
 
     plans = {n_steps: plan_for(n_steps) for n_steps in (1, 2, 3, 5, 8)}
     return plans[min(plans, key=lambda n: n * pass_cost(objective) + cost(objective, plans[n]))]
+
+
+def correcting_sample(objective: Objective, modelled: Source, reduction: float) -> Source | None:
+    """Rows with whose help a step from the Hessian of `modelled` rows gains `reduction`, if few."""
+    source, size = objective.source, _error_size(objective, Detail.HESSIAN)
+    n_rows = 2 * size * reduction
+    if (
+        not 4 * modelled.n_rows < n_rows < 0.45 * source.n_rows
+        or reduction * (size / modelled.n_rows) ** 2 > 1
+        or source.pass_cost < 10 * CALL_COST
+    ):
+        return None
+    sample = source.sample(int(n_rows))
+    return sample if 0.7 * n_rows < sample.n_rows < source.n_rows else None
 
 
 def next_plan(objective: Objective, plan: Plan, spent: float) -> Plan:
