@@ -1,5 +1,6 @@
-"""X as the kernels read it: one class for each layout, none of which copies the values."""
+"""X as the kernels read it: one class for each layout, none of which copies all values."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from .chunks import Chunks, locate
 
 FLOAT32, FLOAT64, UINT8 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.uint8)
 NO_INDICES = read_only(np.empty(0, np.int64))
+SMALL_COPY = 1 << 22  # values
 SEARCH_CHUNK = 1 << 20  # values at a time, when looking for a bad one
 
 
@@ -137,7 +139,11 @@ class RowMatrix(Matrix):
         return TileShape(max(16, min(fitting // 16 * 16, 256)), 0, 0, 0, 1, one_stretch=True)
 
     def select(self, columns: np.ndarray) -> Matrix:
-        return RowMatrix(self._array, columns if self._columns is None else self._columns[columns])
+        columns = columns if self._columns is None else self._columns[columns]
+        # Scattered columns cannot be read as vectors. `take` would copy all of a strided array.
+        if self.n_rows * len(columns) <= SMALL_COPY and self._array.flags.c_contiguous:
+            return RowMatrix(self._array.take(columns, axis=1))
+        return RowMatrix(self._array, columns)
 
     def numeric_rows(self, rows: np.ndarray | slice) -> np.ndarray:
         values = self._array[rows]
@@ -272,7 +278,13 @@ class SparseMatrix(Matrix):
         return 25 + 4 * n_scores + self._row_size * (4 if n_scores == 1 else 4 + n_scores)
 
     def gram_cost(self) -> float:
-        return 20 + 2 * self._row_size * (self._row_size + 2)
+        return self._gram_cost
+
+    @functools.cached_property
+    def _gram_cost(self) -> float:
+        indptr, step = self.layout.indptr, self.n_rows // 1000 | 1
+        sizes = (indptr[1::step] - indptr[:-1:step]).astype(FLOAT64)  # the long ones weigh most
+        return 20 + 2 * float(sizes @ (sizes + 2)) / len(sizes)
 
     def centre(self) -> np.ndarray:
         return np.zeros(self.n_columns)

@@ -141,7 +141,7 @@ class Curvature:
                     plan.detail != model.detail or price < 4 or self._since_built(objective) > price
                 )
             return model.n_steps >= min(QUASI_NEWTON_STEPS, n_left / 2)
-        price = min(price, n_left / 2)
+        price = min(planning.cost(objective, plan) / planning.step_cost(objective), n_left / 2)
         needed = math.log(goal / remaining) / math.log(min(model.rate, 0.7))
         return needed > price + 2 or model.n_steps > price + 3
 

@@ -14,6 +14,7 @@ from .planning import Plan
 
 GROWTH = 8  # from one sample to the next
 FIRST_WORKING_SET = 50
+ROUGH_GAP = 1e-2  # for a working set that lacks many columns
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a wild step gets an infinite value, and is cut
@@ -159,6 +160,7 @@ def _solve_on_working_sets(
     solved = np.zeros(objective.shape[0], bool)  # the last working set, if solved in full
     pinned = (penalty.l1 == 0)[:, 0]
     pinned[0] = True
+    hasty = True  # sets that must still grow are solved unverified, for as long as that gains
     for n_iter in range(max_iter + 1):
         excess = np.abs(point.gradient).max(axis=1) - penalty.l1[:, 0]
         working = pinned | point.coefficients.any(axis=1)
@@ -175,17 +177,22 @@ def _solve_on_working_sets(
         if not crowded:
             working |= solved  # a set that only grows cannot cycle
         rows = np.flatnonzero(working)
-        part, part_gap = objective.select(rows), max(gap, 1e-2 * crowded)
+        part, part_gap = objective.select(rows), max(gap, ROUGH_GAP * crowded)
         newton = Newton(polishes=not crowded and not isinstance(start, Point))
         entry = _enter(part, point.coefficients[rows], newton, planning.first_plan(part), part_gap)
-        solution = newton.minimise(part, entry, part_gap, max_iter)
+        coefficients, status = np.zeros(objective.shape), Status.CONVERGED
+        if crowded and hasty:
+            coefficients[rows] = newton.steer(part, entry, ROUGH_GAP * entry.value)
+        else:
+            found, status, _ = newton.minimise(part, entry, part_gap, max_iter)
+            coefficients[rows] = found.coefficients
         objective.precision = part.precision
-        coefficients = np.zeros(objective.shape)
-        coefficients[rows] = solution.point.coefficients
-        point = objective.evaluate(coefficients)
-        solved = working & (not crowded)
+        trial = objective.evaluate(coefficients)
+        if crowded and hasty and not trial.value < point.value * (1 - ROUGH_GAP / 100):
+            hasty, trial = False, min(point, trial, key=lambda candidate: candidate.value)
+        point, solved = trial, working & (not crowded)
         if report is not None and report(point):
             return Solution(point, Status.STOPPED, n_iter + 1)
-        if solution.status != Status.CONVERGED and not crowded:
-            return Solution(point, solution.status, n_iter + 1)
+        if status != Status.CONVERGED and not crowded:
+            return Solution(point, status, n_iter + 1)
     return Solution(point, Status.OUT_OF_ITERATIONS, max_iter)

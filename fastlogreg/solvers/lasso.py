@@ -110,12 +110,23 @@ def explicit_step(
     """
     hessian, l1 = faces.hessian, np.repeat(penalty.l1, start.shape[1])
     state = Quadratic(start, gradient, penalty, faces.multiply)
+    descend = Descend(hessian, l1, state.point.reshape(-1), state.gradient.reshape(-1), 6)
+    # Descent alone may settle for less than one factor would cost.
+    before, n_sweeps = 0.0, 3
+    while n_sweeps <= len(hessian) / 20:
+        run(descend._replace(n_sweeps=n_sweeps))
+        gain = state.gain()
+        if gain - before <= 0.03 * gain:
+            if gain > plenty:
+                return state.step(), gain
+            break
+        before, n_sweeps = gain, 2 * n_sweeps
     held, gains, at_guess = True, [0.0], 0.0
     for _ in range(MAX_SOLVES):
         # Guess anew only on a solved face, or descent would bring back what the solve removed.
         if held:
             state.settle()
-            run(Descend(hessian, l1, state.point.reshape(-1), state.gradient.reshape(-1), 6))
+            run(descend)
             at_guess = gains[-1]
         rough = gains[-1] > plenty and np.count_nonzero(state.point) > LARGE_FACE
         state.damping *= rough

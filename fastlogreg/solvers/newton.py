@@ -72,7 +72,7 @@ class Newton:
             curvature.cover(objective, point)
             model = curvature.model_for(objective)
             gain = model.gain(point)
-            if gain <= distance:
+            if gain <= distance and n_left < 30:
                 break
             if curvature.too_slow(objective, gain, distance, n_left):
                 curvature.improve(objective, point)

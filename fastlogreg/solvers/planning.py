@@ -27,6 +27,19 @@ def pass_cost(objective: Objective) -> float:
     return objective.source.pass_cost + 100 * objective.shape[0] * objective.shape[1]
 
 
+def _n_factored(objective: Objective, size: int) -> float:
+    """L1 factors only what is not zero, and softmax leaves most of a row at zero."""
+    return size * (0.6 if objective.penalty.has_l1 and objective.shape[1] > 2 else 1)
+
+
+def step_cost(objective: Objective) -> float:
+    """Of a step with the Hessian in hand. L1 must factor each face that it tries."""
+    if not objective.penalty.has_l1:
+        return pass_cost(objective)
+    size = objective.shape[0] * objective.shape[1]
+    return pass_cost(objective) + 60 * size**2 + _n_factored(objective, size) ** 3 / 20
+
+
 def cost(objective: Objective, plan: Plan) -> float:
     """Of a model, or infinity if it is past the limits."""
     source = objective.source
@@ -37,8 +50,7 @@ def cost(objective: Objective, plan: Plan) -> float:
     head = source.n_columns if objective.penalty.has_l1 else source.n_head
     height, width = (1 + head) * n_scores, (1 + source.n_columns) * n_scores
     n_factors = {Detail.POOLED: 3, Detail.CLASSES: source.n_scores}.get(plan.detail, 1)
-    # L1 factors only the coefficients that are not zero, and softmax leaves most of a row at zero.
-    factored = height * (0.6 if objective.penalty.has_l1 and n_scores > 2 else 1)
+    factored = _n_factored(objective, height)
     if factored > MAX_FACTORED or n_factors * height * width > MAX_ENTRIES:
         return math.inf
     if plan.detail != Detail.HESSIAN and n_factors * height * width > pass_cost(objective):
@@ -51,7 +63,7 @@ def cost(objective: Objective, plan: Plan) -> float:
 def is_cheap(objective: Objective) -> bool:
     """Whether a Hessian on all rows adds so little that every pass may as well take one."""
     hessian = cost(objective, Plan(Detail.HESSIAN, objective.source.n_rows))
-    return hessian < 2.5 * pass_cost(objective)
+    return hessian < 2.5 * step_cost(objective)
 
 
 def _kinds(objective: Objective) -> tuple[Detail, ...]:
@@ -66,10 +78,14 @@ def first_plan(objective: Objective) -> Plan:
     source = objective.source
     if is_cheap(objective) and source.gram_cost < source.pass_cost / 2:
         return Plan(Detail.HESSIAN, source.n_rows)
+    budget = AFFORDABLE
+    if objective.penalty.has_l1:
+        # Without a Hessian its steps take more passes: far more on dense columns, which correlate.
+        # Softmax's Hessian, though, outgrows the data that its products would read.
+        dense = source.pass_cost > source.n_rows * source.n_columns / 4
+        budget *= 20 if dense and source.n_scores == 1 else 3
     for detail in _kinds(objective):
         plan = sized_plan(objective, detail, 1e6 if detail == Detail.HESSIAN else 1)
-        # Without a Hessian, an L1 step takes far more passes than a smooth one.
-        budget = AFFORDABLE * (8 if objective.penalty.has_l1 else 1)
         if cost(objective, plan) <= budget * pass_cost(objective):
             return plan
     return Plan(Detail.MEANS, source.n_rows)
@@ -98,7 +114,7 @@ def sized_plan(objective: Objective, detail: Detail, reduction: float) -> Plan:
         return Plan(detail, int(n_rows) if 2 * n_rows < source.n_rows else source.n_rows)
 
     plans = {n_steps: plan_for(n_steps) for n_steps in (1, 2, 3, 5, 8)}
-    return plans[min(plans, key=lambda n: n * pass_cost(objective) + cost(objective, plans[n]))]
+    return plans[min(plans, key=lambda n: n * step_cost(objective) + cost(objective, plans[n]))]
 
 
 def correcting_sample(objective: Objective, modelled: Source, reduction: float) -> Source | None:
