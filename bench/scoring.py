@@ -69,6 +69,8 @@ def hessian_preconditioner(objective, probabilities, l2):
         rows = np.flatnonzero(rng.random(len(chance)) < chance)
         parts = [X[rows], np.ones((len(rows), 1))]
         sample = sparse.hstack(parts, "csr") if sparse.issparse(X) else np.hstack(parts)
+        if sparse.issparse(sample) and sample.nnz > np.prod(sample.shape) / 10:
+            sample = sample.toarray()
         scaled = sparse.diags(np.sqrt(class_curvature[rows] / chance[rows])) @ sample
         block = scaled.T @ scaled
         block = block.toarray() if sparse.issparse(block) else block

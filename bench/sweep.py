@@ -106,7 +106,7 @@ def draw_case(rng, call, min_size, max_size):
 
     layout, trait = choice(LAYOUTS), choice(TRAITS)
     n_classes = 2 if trait == "rare" or rng.random() < 0.65 else log_uniform(3, 100)
-    most_columns, least_rows = 10_000 // n_classes, max(100, 10 * n_classes)
+    most_columns = 10_000 // n_classes
     if call in FUNCTIONS:
         layout, trait = choice(["C", "F"]), "plain"
         n_classes = log_uniform(3, 100) if call == "categorical_cross_entropy" else 2
@@ -114,7 +114,7 @@ def draw_case(rng, call, min_size, max_size):
         layout, trait = choice(["C", "F", "frame"]), choice(["plain", "sorted", "unscaled"])
         n_classes, most_columns = 2, 300
     n_columns = log_uniform(50, 50_000) if layout == "sparse" else log_uniform(2, most_columns)
-    least_rows = max(least_rows, 30 * n_columns * (call == "summary"))
+    least_rows = max(100, 10 * n_classes, 30 * n_columns * (call == "summary"))
     row_size = max((SPARSE_DRAWS if layout == "sparse" else n_columns) * (n_classes - 1), 8)
     row_size *= 20 if call in ("cv", "path") else 1
     rows = max(least_rows, min(min_size / row_size, MAX_ROWS)), min(max_size / row_size, MAX_ROWS)

@@ -1,5 +1,7 @@
 """Ours against the fastest peer on drawn cases; fits are compared at an equal gap."""
 
+import time
+
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -29,6 +31,7 @@ def pytest_generate_tests(metafunc):
 
 def test_case(record, arena_of, case, workload, contender):
     arena, ours = arena_of(workload), contender == OURS
+    time.sleep(0.2)  # BLAS threads spin on after the last test, and would slow a short call
     with threadpool_limits(1 if case.one_thread else None):
         if case.call not in SOLVED:
             with no_warnings():

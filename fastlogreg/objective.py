@@ -62,13 +62,16 @@ class Objective:
         return other
 
     def centred(self, coefficients: np.ndarray) -> np.ndarray:
-        return np.vstack([coefficients[0] + self.centre @ coefficients[1:], coefficients[1:]])
+        result = coefficients.copy()
+        result[0] += self.centre @ coefficients[1:]
+        return result
 
     def uncentred(self, coefficients: np.ndarray) -> np.ndarray:
-        intercepts = coefficients[0] - self.centre @ coefficients[1:]
-        if self.free_intercept and len(intercepts) > 1:
-            intercepts -= intercepts.mean()
-        return np.vstack([intercepts, coefficients[1:]])
+        result = coefficients.copy()
+        result[0] -= self.centre @ coefficients[1:]
+        if self.free_intercept and result.shape[1] > 1:
+            result[0] -= result[0].mean()
+        return result
 
     def null_model(self) -> np.ndarray:
         """Zero slopes, with the intercepts that are best for them where there are no offsets."""

@@ -28,8 +28,8 @@ def _one_of(*options: Any) -> Rule:
     return "one of " + ", ".join(map(repr, options)), test
 
 
-def _either(*rules: Rule) -> Rule:
-    return " or ".join(text for text, _ in rules), lambda v: any(test(v) for _, test in rules)
+def _either(first: Rule, second: Rule) -> Rule:
+    return f"{first[0]} or {second[0]}", lambda value: first[1](value) or second[1](value)
 
 
 def _number(text: str, test: Callable[[Any], bool], kinds: Any = (float, Real)) -> Rule:
@@ -56,7 +56,8 @@ RULES: dict[str, Rule] = {
         _one_of(None, "balanced"), ("a dict", lambda v: isinstance(v, Mapping))
     ),
     "random_state": _either(
-        _NONE, _integer(0), ("a RandomState", lambda v: isinstance(v, np.random.RandomState))
+        _either(_NONE, _integer(0)),
+        ("a RandomState", lambda v: isinstance(v, np.random.RandomState)),
     ),
     "solver": _one_of(*SOLVERS),
     "max_iter": _integer(0),

@@ -137,6 +137,8 @@ def _survives(objective: Objective, point: Point, rounded: np.ndarray, gap: floa
     if not np.isfinite(rounded).all():
         return False
     errors, diagonal = np.abs(rounded - point.coefficients), objective.last_diagonal
-    if diagonal is not None and np.sum(errors * np.sqrt(diagonal)) ** 2 <= gap * point.value:
+    # A long fit may have rows so far out that they show no curvature, until rounding flips them.
+    short = objective.rows_read[0] < 15 * objective.source.n_rows
+    if short and diagonal is not None and np.sum(errors * diagonal**0.5) ** 2 <= gap * point.value:
         return True
     return objective.evaluate(rounded).value <= point.value * (1 + gap)

@@ -30,8 +30,9 @@ def _or_empty(array: np.ndarray | None, empty: np.ndarray) -> np.ndarray:
 
 
 def _zeros(matrix: Matrix, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Aligning takes longer than it saves on a few rows."""
-    return np.zeros(shape, dtype) if matrix.n_rows < 1000 else aligned_zeros(shape, dtype)
+    """Aligning takes longer than it saves on a small matrix."""
+    small = matrix.n_rows * matrix.n_columns < 200_000
+    return np.zeros(shape, dtype) if small else aligned_zeros(shape, dtype)
 
 
 def pack(matrix: Matrix, coefficients: np.ndarray, precision: np.dtype) -> Model:
@@ -103,7 +104,7 @@ class Block(Source):
         n_scores = coefficients.shape[1]
         cost = self.n_rows * self.matrix.row_cost(n_scores)
         job = Predict(
-            self.scan(centre, FLOAT64, n_scores > 1, count_parts(cost)),
+            self.scan(centre, FLOAT64, n_scores, 0, count_parts(cost)),
             link_for(n_scores),
             Targets(_NO_LABELS, _NO_WEIGHTS, _NO_WEIGHTS, 1.0, _NO_OFFSETS),
             pack(self.matrix, coefficients, FLOAT64),
@@ -142,10 +143,12 @@ class Block(Source):
     def check_finite(self) -> None:
         self.matrix.check_finite()
 
-    def scan(self, centre: np.ndarray, precision: np.dtype, reused: bool, n_parts: int) -> Scan:
+    def scan(
+        self, centre: np.ndarray, precision: np.dtype, n_scores: int, n_grams: int, n_parts: int
+    ) -> Scan:
         padded_centre = _zeros(self.matrix, (padded(self.n_columns, SPAN),), precision)
         padded_centre[: self.n_columns] = centre
-        shape = self.matrix.tile_shape(precision, reused or self.n_scores > 1, self._run)
+        shape = self.matrix.tile_shape(precision, n_scores, n_grams, self._run)
         layout = self.matrix.layout
         return Scan(layout, padded_centre, shape, self._starts, self._run, 0, self.n_rows, n_parts)
 
@@ -160,7 +163,7 @@ class Block(Source):
         # Each part's sums must be zeroed and added up, which should stay small beside its work.
         n_parts = count_parts(cost, max(2, min(cost / (100 * size), PARTS_BUDGET / size)))
         job = Sum(
-            self.scan(centre, precision, n_grams > 0, n_parts),
+            self.scan(centre, precision, n_scores, n_grams, n_parts),
             self.link,
             self.targets,
             pack(matrix, coefficients, precision),
@@ -231,7 +234,7 @@ def predict(
     n_values = 0 if output == passes.CLASSES else n_rows
     cost = n_rows * matrix.row_cost(n_scores)
     n_parts = count_parts(cost)
-    shape = matrix.tile_shape(FLOAT64, n_scores > 1, n_rows)._replace(margins_only=True)
+    shape = matrix.tile_shape(FLOAT64, n_scores, 0, n_rows)._replace(margins_only=True)
     centre = np.zeros(padded(matrix.n_numeric, SPAN))
     job = Predict(
         Scan(matrix.layout, centre, shape, _ROW_ZERO, n_rows, 0, n_rows, n_parts),

@@ -86,7 +86,7 @@ def take_steps(
         np.arange(matrix.n_columns + 1),
         n_dense,
     )
-    scan = block.scan(np.zeros(matrix.n_columns), precision, False, 1)
+    scan = block.scan(np.zeros(matrix.n_columns), precision, n_scores, 0, 1)
     parts = block.link, block.targets, model, gradient, np.zeros(n_scores), state, batch_size
     n_steps = math.ceil(block.n_rows / batch_size)
     # Scattered rows and the lazy penalty make these steps several times dearer than a pass.
@@ -120,7 +120,10 @@ class DualAscent:
     def epoch(self) -> tuple[float, float]:
         """The rows' loss and the gap that they show, both as sums."""
         block = Order(self._block, 4, 4, self._rng).batch(0, self._block.n_rows)
-        scan, model = block.scan(np.zeros(block.n_columns), FLOAT64, False, 1), self._model
+        scan, model = (
+            block.scan(np.zeros(block.n_columns), FLOAT64, block.n_scores, 0, 1),
+            self._model,
+        )
         totals = np.zeros(2)
         state = model, model.packed[None], self._guesses, *self._reaches, totals
         for begin, end in launches(block.n_rows, 2 * block.pass_cost):

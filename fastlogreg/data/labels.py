@@ -34,7 +34,8 @@ def encode_labels(y: Any, n_threads: int | None = 1) -> Labels:
         if (reader := series_reader(y)) and (labels := _from_series(y, reader, n_threads)):
             return labels
         y = y if hasattr(y, "shape") else np.asarray(y)
-        given_shape, y = y.shape, column_or_1d(y)
+        given_shape = y.shape
+        y = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y)
         if len(given_shape) == 2:  # scikit-learn's checks look for these very words
             warn(
                 "A column-vector y was passed when a 1d array was expected. Please change the "

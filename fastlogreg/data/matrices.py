@@ -45,11 +45,8 @@ class Matrix(ABC):
     n_sample_runs = 2048  # of neighbouring rows, that a sample of middling size is cut into
 
     @abstractmethod
-    def tile_shape(self, precision: np.dtype, reused: bool, run: int) -> TileShape:
-        """`reused` says that each value serves many products, which then outweigh its read.
-
-        Rows come in runs of `run` neighbours.
-        """
+    def tile_shape(self, precision: np.dtype, n_scores: int, n_grams: int, run: int) -> TileShape:
+        """For a pass with so many scores and Gram matrices, on runs of `run` neighbouring rows."""
 
     @abstractmethod
     def select(self, columns: np.ndarray) -> "Matrix":
@@ -129,11 +126,13 @@ class RowMatrix(Matrix):
             )
         self.layout = Rows(read_only(values), stride, self.n_columns, positions)
 
-    def tile_shape(self, precision: np.dtype, reused: bool, run: int) -> TileShape:
-        width = line_length(self.n_columns)
-        if reused or self.layout.positions.size or run < min(16, self.n_rows):
+    def tile_shape(self, precision: np.dtype, n_scores: int, n_grams: int, run: int) -> TileShape:
+        width, reused = line_length(self.n_columns), n_scores > 1 or n_grams > 0
+        if reused or self.layout.positions.size or run < min(8, self.n_rows):
             n_rows = 64 if reused and width <= 4096 else 16
             n_rows *= 2 if width <= 128 else 1
+            if n_grams * width**2 > 500_000:  # sums that outgrow the cache are best visited seldom
+                n_rows = 256
             return TileShape(n_rows, n_rows, width, 0)
         fitting = 20_480 // (self.n_columns * precision.itemsize)  # two fit the first-level cache
         return TileShape(max(16, min(fitting // 16 * 16, 256)), 0, 0, 0, 1, one_stretch=True)
@@ -203,7 +202,8 @@ class TableMatrix(Matrix):
         step = values.strides[0] if dtype.kind == "f" else size
         return step, size, COLUMN_DTYPES.index(UINT8 if dtype.kind == "b" else dtype), slot_of_zero
 
-    def tile_shape(self, precision: np.dtype, reused: bool, run: int) -> TileShape:
+    def tile_shape(self, precision: np.dtype, n_scores: int, n_grams: int, run: int) -> TileShape:
+        reused = n_scores > 1 or n_grams > 0
         if not reused and self._contiguous_dtypes == {precision}:  # long stretches read fastest
             n_rows = min(padded(self.n_rows, SPAN), 1024)
             return TileShape(n_rows, 0, 0, len(self.categories), len(NOTES))
@@ -259,7 +259,7 @@ class SparseMatrix(Matrix):
         arrays = _numbers(csr.data), csr.indices, csr.indptr
         self.layout = Sparse(*(read_only(np.ascontiguousarray(array)) for array in arrays))
 
-    def tile_shape(self, precision: np.dtype, reused: bool, run: int) -> TileShape:
+    def tile_shape(self, precision: np.dtype, n_scores: int, n_grams: int, run: int) -> TileShape:
         return TileShape(64, 0, 0, 2)
 
     def packed_shape(self, n_scores: int) -> tuple[int, int]:

@@ -108,6 +108,9 @@ class Curvature:
         self.improve(objective, point)
         return point
 
+    def in_float64(self, objective: Objective, point: Point) -> Point:
+        return (objective.precision == FLOAT32 and self.sharpen(objective, point)) or point
+
     def is_exact(self, objective: Objective, point: Point) -> bool:
         """Whether the model was made at this point from all rows, and gives true Newton steps."""
         model = self.model_for(objective)

@@ -9,7 +9,7 @@ from ..objective import Objective, Point
 from ..penalty import Penalty
 from . import dual, planning
 from .models import SAFETY
-from .newton import Newton, Report, Solution, Status
+from .newton import FINEST_IN_FLOAT32, Newton, Report, Solution, Status
 from .planning import Plan
 
 GROWTH = 8  # from one sample to the next
@@ -31,7 +31,7 @@ def solve(
     A path passes each solution's point as the next start, and one `newton` to all its calls.
     """
     newton = newton or Newton()
-    if gap < 1e-9:
+    if gap < FINEST_IN_FLOAT32:
         objective.use_float64()
     if start is None and objective.source.at_hand is not None:
         start = _start_at_hand(objective, objective.source.at_hand, gap)

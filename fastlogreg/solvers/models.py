@@ -13,6 +13,7 @@ from ..objective import Objective, Point
 from . import lasso
 from .history import History
 from .linear import TINY, Factor, Operator, assemble, conjugate_gradients
+from .planning import balance
 
 SAFETY = 4  # a Hessian's estimate of the gap is multiplied by this
 FLATTEST = (
@@ -148,6 +149,8 @@ class Hessian(Model):
         return self._gain
 
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
+        if not point.coefficients[1:].any():
+            return self._step * _first_length(objective, self._gain)
         if not self._history:
             return self._step
         return self._history.step(self.penalty.balance(point.gradient), self.solve, None)
@@ -175,6 +178,16 @@ class Hessian(Model):
                 pull = (self._factor.added * self._factor.solve(pull.ravel())).reshape(pull.shape)
             pull = penalty.balance(pull)  # softmax's flat shift would keep what rounding adds
         return float(np.sum((pull**2 / (ridge + 1e-20 * self.diagonal + TINY))[1:])) / 2
+
+
+def _first_length(objective: Objective, gain: float) -> float:
+    """Curvature is greatest with no slopes, so the first Newton step falls short.
+
+    It is the least-squares fit, and dividing by the share of variance left gives the linear
+    discriminant, which is near the optimum. Rare classes gain curvature, and need no stretch.
+    """
+    explained = 2 * gain / (len(objective.source.class_totals) - 1)
+    return 1 / (1 - min(explained * balance(objective.source) ** 2, 0.75))
 
 
 def completed(top: np.ndarray, n_scores: int) -> np.ndarray:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.matrices import FLOAT32
 from ..data.source import Detail
 from ..objective import Objective, Point
 from . import planning
 from .curvature import Curvature, ratios
 from .line_search import find_leap, line_search, moved, rounding, slope
+from .linear import TINY
 from .models import Hessian
 from .planning import Plan
 
@@ -20,6 +20,8 @@ Report = Callable[[Point], bool]  # told of each iteration; True asks to stop
 
 SEPARATED = 1e-9  # of the null model's loss: below this an unpenalised fit has no optimum to find
 ROUNDING_LEVEL = 1e-11  # a relative gap that needs no warning, whatever was asked for
+FADED = 1e-11  # of the value: a loss this small hides no more
+FINEST_IN_FLOAT32 = 1e-9  # relative gap
 POLISH_COST = 3e6  # a pass this cheap is spent on a last step that the goal does not need
 
 
@@ -42,20 +44,20 @@ class _Iterations:
 
     def __init__(self, max_iter: int, report: Report | None) -> None:
         self.left = float(max_iter)
-        self._max_iter, self._report, self._n_reported = max_iter, report, 0
+        self._max_iter, self._report, self.n_reported = max_iter, report, 0
 
     def add(self, share: float, point: Point) -> bool:
         """True if the report asks to stop."""
         self.left = max(self.left - share, 0)
-        return self._max_iter - self.left >= self._n_reported + 1 and self._tell(point)
+        return self._max_iter - self.left >= self.n_reported + 1 and self._tell(point)
 
     def finish(self, point: Point) -> int:
-        if self._max_iter - self.left > self._n_reported:
+        if self._max_iter - self.left > self.n_reported:
             self._tell(point)
-        return self._n_reported
+        return self.n_reported
 
     def _tell(self, point: Point) -> bool:
-        self._n_reported += 1
+        self.n_reported += 1
         return self._report is not None and self._report(point)
 
 
@@ -102,7 +104,7 @@ class Newton:
         count = _Iterations(max_iter, report)
         point, status = self._iterate(objective, point, gap, count)
         if status == Status.CONVERGED and self._polishes:
-            point = self._polish(objective, point, gap, count)
+            point, status = self._polish(objective, point, gap, count)
         if status == Status.SEPARATED:  # for the caller to diagnose
             status = Status.CONVERGED
         return Solution(point, status, count.finish(point))
@@ -114,8 +116,8 @@ class Newton:
         floor = SEPARATED * objective.null_value() if objective.penalty.has_free_slopes else 0.0
         while point.value > floor:
             # float32 passes flush losses below 1e-26 to zero, which a value this small would feel.
-            if point.value < 1e-14 and objective.precision == FLOAT32:
-                point = curvature.sharpen(objective, point) or point
+            if point.value < 1e-14:
+                point = curvature.in_float64(objective, point)
             curvature.cover(objective, point)
             model, goal = curvature.model_for(objective), gap * point.value
             remaining, leap = model.remaining(point), None
@@ -228,20 +230,35 @@ class Newton:
         doubtful = overlooked > max(goal, 1e-6 * point.value)
         return point, Status.STALLED if doubtful else Status.CONVERGED, None
 
-    def _polish(self, objective: Objective, point: Point, gap: float, count: _Iterations) -> Point:
+    def _polish(
+        self, objective: Objective, point: Point, gap: float, count: _Iterations
+    ) -> tuple[Point, Status]:
         """Where passes are cheap, take a step that the goal does not need."""
         model = self.curvature.model_for(objective)
         if planning.pass_cost(objective) > POLISH_COST or not isinstance(model, Hessian):
-            return point
+            return point, Status.CONVERGED
         step = model.step(objective, point, 0)
         trial = objective.evaluate(moved(objective, point, step))
-        if trial.value > point.value * (1 + rounding(objective)):
-            return point
-        # A slope that is still steep shows curvature that fades along some mix of columns.
         before, after = slope(objective, point, step, leaving=True), slope(objective, trial, step)
-        if after < min(0.25 * before, -1e-3 * gap * point.value):
-            return self._iterate(objective, trial, gap / 100, count)[0]
-        return trial
+        if trial.value > point.value * (1 + rounding(objective)):
+            trial = point
+        # A slope that is still steep, or a long way here, shows curvature that fades along some mix
+        # of columns. Until it has gone it hides the pull of other rows, which only a ridge bounds.
+        fading = after < min(0.2 * before, -FADED * point.value) or count.n_reported >= 8
+        status, tighter = Status.CONVERGED, gap
+        while fading and tighter > FADED and _ridge_bound(objective, trial) > gap * trial.value:
+            tighter /= 500
+            if tighter < FINEST_IN_FLOAT32:
+                trial = self.curvature.in_float64(objective, trial)
+            trial, status = self._iterate(objective, trial, tighter, count)
+            fading = status == Status.CONVERGED
+        return trial, Status.CONVERGED if status == Status.STALLED else status
+
+
+def _ridge_bound(objective: Objective, point: Point) -> float:
+    """The most that the slopes can gain, whatever the curvature of the loss."""
+    pull = objective.penalty.violation(point.coefficients, point.gradient)
+    return float(np.sum(pull[1:] ** 2 / (2 * objective.penalty.l2[1:] + TINY)))
 
 
 def _corrected(

@@ -103,8 +103,10 @@ def _diagonal_product(sums: Sums, step: np.ndarray) -> np.ndarray:
 def _product(grams: np.ndarray, step: np.ndarray) -> np.ndarray:
     """The Hessian's product, pair of classes by pair. See `Sums.grams` and `Factor`."""
     n_scores, head = step.shape[1], grams.shape[1]
-    first, second = np.tril_indices(n_scores, -1)
-    contrasts = np.eye(1) if n_scores == 1 else np.eye(n_scores)[first] - np.eye(n_scores)[second]
+    contrasts = np.eye(n_scores)
+    if n_scores > 1:
+        first, second = np.tril_indices(n_scores, -1)
+        contrasts = contrasts[first] - contrasts[second]
     differences, border = contrasts @ step.T, grams[:, :, head:]
     top = (grams @ differences[:, :, None])[:, :, 0]
     levels = (differences[:, None, :head] @ border)[:, 0] + border[:, 0] * differences[:, head:]
