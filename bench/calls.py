@@ -51,15 +51,17 @@ def prediction(name, problem, ours):
     return partial(getattr(model.fit(X, problem.y), name), X)
 
 
-def epoch(name, problem, ours):
-    X, y = problem.native_input if ours else problem.X, problem.y
+def epoch(name, problem, ours, n_epochs=1):
+    X, y, weights = problem.native_input if ours else problem.X, problem.y, problem.sample_weight
+    settings = {"l1_ratio": problem.l1_ratio, "max_iter": n_epochs, "random_state": 0}
     if ours:
-        model = estimator(OURS, C=problem.C, solver="sgd", max_iter=1, random_state=0)
+        model = estimator(OURS, C=problem.C, solver="sgd", **settings)
     else:
-        model = SGDClassifier("log_loss", alpha=1 / (problem.C * len(y)), max_iter=1, tol=None)
+        penalty, alpha = "elasticnet" if problem.l1_ratio else "l2", 1 / (problem.C * len(y))
+        model = SGDClassifier("log_loss", penalty=penalty, alpha=alpha, tol=None, **settings)
     if name == "partial_fit":
-        return partial(model.partial_fit, X, y, classes=np.unique(y))
-    return partial(model.fit, X, y)
+        return partial(model.partial_fit, X, y, np.unique(y), sample_weight=weights)
+    return partial(model.fit, X, y, sample_weight=weights)
 
 
 def function(name, problem, ours):

@@ -231,6 +231,7 @@ uses_offset_, loss_curve_, solver_
                 "LogisticRegressionCV needs X in memory. Compute it first, or choose C on a sample."
             )
         problem = self._read(X, y, sample_weight, offset, settings._replace(C=Cs.min()).drop_first)
+        problem = problem.without_empty_columns()
         block, problem = problem.source, problem._replace(dtype=FLOAT64)
         assert isinstance(block, Block)
         self._check_multiclass(problem.classes)

@@ -177,6 +177,8 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         """
         settings = self._settings()
         problem = self._read(X, y, sample_weight, offset, settings.drop_first)
+        if not settings.sgd and settings.max_iter:  # later rows or a warm start may use them
+            problem = problem.without_empty_columns()
         return self._fit(problem, settings, {"X": X, "y": y, "sample_weight": sample_weight})
 
     def fit_batches(self, batches: Any) -> Self:

@@ -225,7 +225,9 @@ def loss_and_gradient(
         coefficients, offsets = np.diff(coefficients), None if offsets is None else np.diff(offsets)
     block = Block(matrix, labels.codes, totals, weights=weights, offsets=offsets)
 
-    centre = matrix.centre().astype(matrix.precision).astype(FLOAT64)
+    centre = np.zeros(matrix.n_columns)
+    if matrix.precision == FLOAT32:  # which would lose the digits of a column far from zero
+        centre[:] = matrix.centre().astype(FLOAT32)
     with np.errstate(invalid="ignore", over="ignore"):
         coefficients[0] += np.einsum("j,jk->k", centre, coefficients[1:])
         for precision in dict.fromkeys([matrix.precision, FLOAT64]):  # float32 may overflow

@@ -104,7 +104,7 @@ def _lasso_grid(problem: Problem, objective: Objective, settings: Settings, coun
     penalised = l1[:, 0] > 0
     pull = float(np.max(np.abs(null.gradient[penalised]) / l1[penalised]))
     # With more columns than rows, weak penalties only fit noise, and slowly.
-    span = 1e4 if problem.source.n_rows > problem.source.n_columns else 1e2
+    span = 1e4 if problem.source.n_rows > problem.width else 1e2
     return np.geomspace(1, span, count) * (1 - 1e-6) / (pull or 1.0)
 
 
@@ -158,6 +158,7 @@ n_threads
     design = read_training(X, categorical_features, settings._replace(C=grid.min()).drop_first)
     labels = encode_labels(y, n_threads)
     problem = in_memory(design, labels, sample_weight, class_weight, offset, n_threads)
+    problem = problem.without_empty_columns()
     shape = len(grid), problem.source.n_scores
     coefs, intercepts = np.empty((*shape, problem.width)), np.empty(shape)
     n_iter = np.empty(len(grid), np.int32)

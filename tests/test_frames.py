@@ -388,3 +388,15 @@ def test_columns_of_one_dtype_in_odd_chunks(n_columns, dtype):
     assert gap(model, one_hot(table), y) <= 1e-6
     expected = one_hot(table) @ model.coef_[0] + model.intercept_
     np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
+
+
+def test_a_short_frame_of_many_mixed_columns_is_read_like_its_encoding():
+    X, y = make_data(80, 130)
+    kinds = [np.float64, np.float32, np.int16, "Float64"]
+    frame = pd.DataFrame(np.round(4 * X)).astype({j: kinds[j % 4] for j in range(130)})
+    frame[7] = np.where(X[:, 7] > 0, "high", "low")
+    encoded = np.insert(np.round(4 * X), 8, X[:, 7] <= 0, axis=1)
+    encoded[:, 7] = X[:, 7] > 0
+    model, plain = (LogisticRegression(tol=1e-7).fit(data, y) for data in (frame, encoded))
+    np.testing.assert_allclose(model.coef_, plain.coef_, atol=1e-5)
+    np.testing.assert_allclose(model.predict_proba(frame), plain.predict_proba(encoded), atol=1e-5)

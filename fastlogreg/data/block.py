@@ -13,7 +13,7 @@ from ..kernels.memory import aligned_zeros
 from ..kernels.parallel import count_parts, launches, read_only, run
 from ..kernels.passes import Model, Predict, Scan, Sum, Targets
 from ..kernels.products import BLOCK, SPAN, padded
-from .matrices import FLOAT32, FLOAT64, Matrix
+from .matrices import FLOAT32, FLOAT64, Matrix, SparseMatrix
 from .source import CALL_COST, Detail, Request, Source, Sums, T
 
 PARTS_BUDGET = 1 << 23  # float64 values that all parts' sums may take together
@@ -136,6 +136,18 @@ class Block(Source):
     def select(self, columns: np.ndarray) -> "Block":
         matrix = self.matrix.select(columns)
         return copy.copy(self)._point_at(matrix, self._starts, self._run, self.n_rows)
+
+    def used_columns(self) -> np.ndarray | None:
+        """The columns that hold any value, if most do not and dropping them would repay a copy."""
+        matrix = self.matrix
+        if not isinstance(matrix, SparseMatrix):
+            return None
+        indices = matrix.layout.indices[: matrix.layout.indptr[-1]]
+        if len(indices) > 8 * matrix.n_columns * self.n_scores:
+            return None
+        used = np.zeros(matrix.n_columns, bool)
+        used[0] = used[indices] = True  # a matrix needs a column
+        return np.flatnonzero(used) if 2 * np.count_nonzero(used) < len(used) else None
 
     def centre(self) -> np.ndarray:
         return self.matrix.centre()

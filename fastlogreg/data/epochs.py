@@ -44,19 +44,6 @@ class Order:
         return self.block.in_runs(starts, self.run, len(starts) * self.run)
 
 
-def used_columns(block: Block) -> np.ndarray | None:
-    """The columns that hold any value, if most do not and leaving them out would repay a copy."""
-    matrix = block.matrix
-    if not isinstance(matrix, SparseMatrix):
-        return None
-    indices = matrix.layout.indices[: matrix.layout.indptr[-1]]
-    if len(indices) > 8 * matrix.n_columns * block.n_scores:
-        return None
-    used = np.zeros(matrix.n_columns, bool)
-    used[0] = used[indices] = True  # a matrix needs a column
-    return np.flatnonzero(used) if 2 * np.count_nonzero(used) < len(used) else None
-
-
 def take_steps(
     order: Order,
     coefficients: np.ndarray,

@@ -6,6 +6,7 @@ not expose codes or chunks.
 
 import contextlib
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -73,7 +74,20 @@ class PandasReader(Reader):
         return table.columns.tolist()
 
     def columns(self, table: Any) -> Iterable[Any]:
-        return (column for _, column in table.items())
+        if table.shape[1] < 100 or not _is_small(table):
+            return (column for _, column in table.items())
+        # Making a series takes longer than copying a short column.
+        groups, columns = defaultdict(list), {}
+        for j, dtype in enumerate(table.dtypes.tolist()):
+            groups[
+                dtype if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else "other"
+            ].append(j)
+        others = groups.pop("other", [])
+        for places in groups.values():
+            values = np.ascontiguousarray(table.iloc[:, places].to_numpy().T)
+            columns.update(zip(places, values, strict=True))
+        columns.update(zip(others, (c for _, c in table.iloc[:, others].items()), strict=True))
+        return map(columns.get, range(table.shape[1]))
 
     def whole(self, table: Any) -> Any:
         dtypes, sparse_dtype = table.dtypes.tolist(), sys.modules["pandas"].SparseDtype
@@ -92,7 +106,7 @@ class PandasReader(Reader):
     def read(self, column: Any, as_category: bool) -> Column:
         pandas, dtype = sys.modules["pandas"], column.dtype
         if isinstance(dtype, np.dtype):
-            return super().read(column.values, as_category)
+            return super().read(getattr(column, "values", column), as_category)
         if isinstance(dtype, pandas.CategoricalDtype):
             return self._coded(column.array.codes, dtype.categories, declared=True)
         if isinstance(dtype, pandas.ArrowDtype):

@@ -251,8 +251,9 @@ class SparseMatrix(Matrix):
 
     precision = FLOAT64
 
-    def __init__(self, csr: Any) -> None:
-        self.csr = csr
+    def __init__(self, csr: Any, whole: Matrix | None = None) -> None:
+        """`whole` is the matrix that these columns were selected from."""
+        self.csr, self._whole = csr, whole
         self.n_rows, self.n_columns = csr.shape
         self.n_numeric = self.n_head = self.n_columns
         self._row_size = int(csr.indptr[-1]) / max(self.n_rows, 1)
@@ -269,7 +270,7 @@ class SparseMatrix(Matrix):
         return packed[..., :n_scores]
 
     def select(self, columns: np.ndarray) -> Matrix:
-        return SparseMatrix(self.csr[:, columns])
+        return SparseMatrix(self.csr[:, columns], self)
 
     def numeric_rows(self, rows: np.ndarray | slice) -> np.ndarray:
         return self.csr[rows].toarray()
@@ -288,6 +289,9 @@ class SparseMatrix(Matrix):
 
     def centre(self) -> np.ndarray:
         return np.zeros(self.n_columns)
+
+    def check_finite(self) -> None:
+        (self._whole or super()).check_finite()  # to name the column by its place among all
 
     def find_non_finite(self) -> tuple[int, int, float] | None:
         data, indices, indptr = self.layout

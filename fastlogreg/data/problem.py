@@ -26,6 +26,13 @@ class Problem(NamedTuple):
         names = self.schema.coef_names()
         return names if self.places is None else names[self.places]
 
+    def without_empty_columns(self) -> "Problem":
+        """Hashed text leaves most columns empty, and their coefficients can only be zero."""
+        columns = self.source.used_columns() if isinstance(self.source, Block) else None
+        if columns is None:
+            return self
+        return self._replace(source=self.source.select(columns), places=columns)
+
     def to_public(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`coef_` and `intercept_`, in float64, from uncentred coefficients."""
         if self.places is None:

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from ..data.block import Block
-from ..data.epochs import Order, used_columns
+from ..data.epochs import Order
 from ..data.matrices import FLOAT32
 from ..data.source import CALL_COST, Detail, Request, Sums
 from ..objective import Objective, Point
@@ -95,15 +95,11 @@ def epoch(
     weight = float(block.class_totals.sum()) / block.weight_scale
     penalty = objective.penalty
     objective = objective.with_penalty(Penalty(penalty.l1 * weight, penalty.l2 * weight))
-    columns = used_columns(block) if past.sums.grams is None else None
+    columns = block.used_columns() if past.sums.grams is None else None
     if columns is None:
         return _read_batches(objective, past, batch_size, rng)
     rows = np.append(0, 1 + columns)
-    try:
-        part = _read_batches(objective.select(rows), past.select(rows), batch_size, rng)
-    except ValueError:
-        block.check_finite()  # names the column by its place among all
-        raise
+    part = _read_batches(objective.select(rows), past.select(rows), batch_size, rng)
     return past.merged(rows, part)
 
 
@@ -113,8 +109,8 @@ def _read_batches(
     block = objective.source
     assert isinstance(block, Block)
     first = max(batch_size or _first_batch_size(block, past), past.n_rows // 256 * 256)
-    # A small first batch must not leave the large ones of a large block to be read row by row.
-    run = max(first // RUNS_IN_A_BATCH, min(first // 2, block.n_rows >> 16))
+    # A small first batch must not leave later ones to be read row by row.
+    run = max(first // RUNS_IN_A_BATCH, min(first // 8, 8), min(first // 2, block.n_rows >> 16))
     order, begin = Order(block, min(first, block.n_rows), run, rng), 0
     penalty, n_rows = objective.penalty, past.n_rows + block.n_rows
     while begin < block.n_rows:
