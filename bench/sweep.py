@@ -116,6 +116,8 @@ def draw_case(rng, call, min_size, max_size):
     n_columns = log_uniform(50, 50_000) if layout == "sparse" else log_uniform(2, most_columns)
     least_rows = max(100, 10 * n_classes, 30 * n_columns * (call == "summary"))
     row_size = max((SPARSE_DRAWS if layout == "sparse" else n_columns) * (n_classes - 1), 8)
+    if layout == "categories":  # text, and the peers' encoding of it, take several times the memory
+        row_size = 3 * (row_size + 30)
     row_size *= 20 if call in ("cv", "path") else 1
     rows = max(least_rows, min(min_size / row_size, MAX_ROWS)), min(max_size / row_size, MAX_ROWS)
     return Case(

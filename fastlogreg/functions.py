@@ -12,8 +12,9 @@ import numpy as np
 from .data.block import Block
 from .data.inputs import read_training
 from .data.known_labels import encode_known
+from .data.labels import class_totals
 from .data.matrices import FLOAT32, FLOAT64
-from .data.problem import check_lengths, class_totals, from_public
+from .data.problem import check_lengths, from_public
 from .data.source import Request
 from .data.weights import checked_offsets, checked_weights
 from .kernels import elementwise
@@ -216,7 +217,7 @@ def loss_and_gradient(
     labels = encode_known(y, np.arange(max(n_scores, 2)), None)
     check_lengths(design, labels)
     weights = checked_weights(sample_weight, matrix.n_rows)
-    totals = class_totals(labels, weights)
+    totals = class_totals(labels, weights, None)
     if not 0 < totals.sum() < math.inf:
         raise ValueError(f"The weights must have a positive, finite sum, but it is {totals.sum()}.")
     offsets = checked_offsets(offset, matrix.n_rows, n_scores)

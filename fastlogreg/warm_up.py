@@ -38,14 +38,15 @@ def warmup(
         raise ValueError(f"Unknown layouts {sorted(unknown)}: choose among {list(LAYOUTS)}.")
     rng = np.random.default_rng(0)
     tall, wide = rng.integers(0, 9, (40_000, 8)), rng.integers(0, 9, (60, 2000))
+    text = rng.random((600, 4000)) < 0.005
     for dtype, layout, count, solver in itertools.product(dtypes, layouts, n_classes, solvers):
-        # L1, float64 arithmetic with the check for separation, and steps without a Hessian.
+        # L1, float64 arithmetic with the check for separation, steps without a Hessian, and text.
         fits = (tall, {"l1_ratio": 1}), (tall, {"C": np.inf, "tol": 1e-7}), (wide, {"C": 0.01})
-        for values, options in fits:
+        for values, options in [*fits, (text, {"C": 0.01})]:
             X, y = LAYOUTS[layout](values.astype(dtype)), np.arange(len(values)) % min(count, 3)
             LogisticRegression(solver=solver, **options).fit(X, y).predict_proba(X)
-        # Held-out scores, and boolean and text labels, have kernels of their own.
+        # Held-out scores, weights, and boolean and text labels have kernels of their own.
         X, y = LAYOUTS[layout](tall.astype(dtype)), np.arange(len(tall)) % min(count, 3)
-        LogisticRegressionCV(Cs=[0.1, 1.0], cv=2, solver=solver).fit(X, y)
+        LogisticRegressionCV(Cs=[0.1, 1.0], cv=2, solver=solver).fit(X, y, np.ones(len(y)))
     for kind in bool, np.int16, np.int32, np.int64, str:
         encode_labels((np.arange(len(tall)) % 2).astype(kind))

@@ -9,8 +9,8 @@ import numpy as np
 
 from .block import Block
 from .inputs import Design
-from .labels import Labels, encode_labels
-from .problem import check_lengths, class_totals
+from .labels import Labels, class_totals, encode_labels
+from .problem import check_lengths
 from .source import Detail, Request
 from .weights import checked_offsets, checked_weights
 
@@ -54,7 +54,7 @@ def read_batch(item: Any, read: Callable[[Any], Design], n_threads: int | None) 
     weights = checked_weights(sample_weight, n_rows)
     shape = np.asarray(offset).shape  # the classes are not yet known, so any width will do
     offsets = checked_offsets(offset, n_rows, shape[1] if len(shape) > 1 else 1)
-    return Batch(design, labels, weights, offsets, class_totals(labels, weights))
+    return Batch(design, labels, weights, offsets, class_totals(labels, weights, n_threads))
 
 
 class Fingerprint(NamedTuple):

@@ -54,6 +54,16 @@ def encode_labels(y: Any, n_threads: int | None = 1) -> Labels:
     return labels
 
 
+def class_totals(labels: Labels, weights: np.ndarray | None, n_threads: int | None) -> np.ndarray:
+    if weights is None:
+        return labels.counts.astype(np.float64)
+    n_classes, cost = len(labels.classes), 3 * len(weights)
+    totals = np.zeros((count_parts(cost), 4, n_classes + 8))
+    job = kernel.Tally(read_only(labels.codes), read_only(weights), totals)
+    run(job, len(totals), n_threads, cost=cost)
+    return totals.sum(axis=(0, 1))[:n_classes]
+
+
 def _from_series(y: Any, reader: Reader, n_threads: int | None) -> Labels | None:
     """Encode a series by its own codes, which makes no Python object for each row."""
     dtype = getattr(y, "dtype", None)

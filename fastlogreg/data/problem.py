@@ -6,7 +6,7 @@ import numpy as np
 
 from .block import Block
 from .inputs import Design
-from .labels import Labels
+from .labels import Labels, class_totals
 from .schema import Schema
 from .source import Source
 from .weights import checked_offsets, checked_weights, class_weights
@@ -88,16 +88,6 @@ def check_lengths(design: Design, labels: Labels) -> None:
         )
 
 
-def class_totals(labels: Labels, weights: np.ndarray | None) -> np.ndarray:
-    if weights is None:
-        return labels.counts.astype(np.float64)
-    totals = np.zeros(len(labels.classes))
-    for start in range(0, len(weights), 1 << 16):  # in pieces, since bincount widens the codes
-        piece = slice(start, start + (1 << 16))
-        totals += np.bincount(labels.codes[piece], weights[piece], len(totals))
-    return totals
-
-
 def in_memory(
     design: Design,
     labels: Labels,
@@ -111,7 +101,7 @@ def in_memory(
     check_lengths(design, labels)
     matrix, classes = design.matrix, labels.classes
     weights = checked_weights(sample_weight, matrix.n_rows)
-    totals = class_totals(labels, weights)
+    totals = class_totals(labels, weights, n_threads)
     if past is None:
         by_class, weight_scale = checked_class_weights(class_weight, classes, totals), None
     else:

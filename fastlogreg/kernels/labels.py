@@ -1,11 +1,14 @@
-"""Turn labels into class codes by their bytes, which needs no sort and serves every dtype."""
+"""Turn labels into class codes by their bytes, which needs no sort and serves every dtype.
+
+Also sum weights by class.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .compilation import inlined, kernel
-from .memory import at, store
+from .memory import add_to, at, store
 from .parallel import Team, next_part, work
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well
@@ -82,4 +85,21 @@ def match_parts(job: Match, queue: Any, team: Team) -> None:
             _compare_with_two(job, begin, end, job.counts[part])
         else:
             _look_up(job, begin, end, job.counts[part])
+        part = next_part(queue)
+
+
+class Tally(NamedTuple):
+    codes: np.ndarray
+    weights: np.ndarray
+    totals: np.ndarray  # out: (parts, 4, classes and padding)
+
+
+@work.register(Tally)
+def tally_parts(job: Tally, queue: Any, team: Team) -> None:
+    n_rows, n_parts = len(job.codes), len(job.totals)
+    part = next_part(queue)
+    while part < n_parts:
+        for i in range(n_rows * part // n_parts, n_rows * (part + 1) // n_parts):
+            # Neighbours add to different sums, so that none waits for the one before.
+            add_to(job.totals, (part, i & 3, at(job.codes, i)), at(job.weights, i))
         part = next_part(queue)

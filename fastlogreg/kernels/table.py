@@ -115,6 +115,14 @@ def _centred(starts: Any, offset: int, count: int, centres: Any) -> Any:
     )
 
 
+@inlined
+def _fetch(starts: Any, offset: int) -> None:
+    prefetch(starts[0] + offset)
+    prefetch(starts[1] + offset)
+    prefetch(starts[2] + offset)
+    prefetch(starts[3] + offset)
+
+
 @kernel
 def _margins_in_place(X: Table, notes: Any, centre: Any, count: int, packed: Any, out: Any) -> None:
     # Fetching the columns that come next beats fetching the next tile, which would crowd the cache.
@@ -126,10 +134,7 @@ def _margins_in_place(X: Table, notes: Any, centre: Any, count: int, packed: Any
             starts, length = _starts(X, notes, place, j, size), at(notes, (LENGTH, place))
             soon = _starts(X, notes, place, min(j + 2 * BLOCK, X.n_numeric - 1), size)
             for i in range(0, length, lanes(out)):
-                prefetch(soon[0] + i * size)
-                prefetch(soon[1] + i * size)
-                prefetch(soon[2] + i * size)
-                prefetch(soon[3] + i * size)
+                _fetch(soon, i * size)
                 x0, x1, x2, x3 = _centred(starts, i * size, length - i, centres)
                 add_to(out, (0, place + i), (w0 * x0 + w1 * x1) + (w2 * x2 + w3 * x3))
             place += length
@@ -155,7 +160,10 @@ def _columns_in_place(
         place = 0
         while place < count:
             starts, length = _starts(X, notes, place, j, size), at(notes, (LENGTH, place))
+            soon = _starts(X, notes, place, min(j + 2 * BLOCK, X.n_numeric - 1), size)
             for i in range(0, length, lanes(factors)):
+                if X.n_numeric * size > 1024:  # the tile has outgrown the cache
+                    _fetch(soon, i * size)
                 x0, x1, x2, x3 = _centred(starts, i * size, length - i, centres)
                 factor = load(factors, (0, place + i))
                 s0, s1 = s0 + factor * x0, s1 + factor * x1
