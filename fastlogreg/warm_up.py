@@ -42,7 +42,7 @@ def warmup(
     for dtype, layout, count, solver in itertools.product(dtypes, layouts, n_classes, solvers):
         # L1, float64 arithmetic with the check for separation, steps without a Hessian, and text.
         fits = (tall, {"l1_ratio": 1}), (tall, {"C": np.inf, "tol": 1e-7}), (wide, {"C": 0.01})
-        for values, options in [*fits, (text, {"C": 0.01})]:
+        for values, options in (*fits, (text, {"C": 0.01})):
             X, y = LAYOUTS[layout](values.astype(dtype)), np.arange(len(values)) % min(count, 3)
             LogisticRegression(solver=solver, **options).fit(X, y).predict_proba(X)
         # Held-out scores, weights, and boolean and text labels have kernels of their own.

@@ -162,16 +162,17 @@ def test_nearly_constant_float32_columns_without_an_intercept(seed):
     assert gap(LogisticRegression(C=0.1, fit_intercept=False).fit(X, y), X, y) <= 1e-6
 
 
-def test_large_and_nearly_constant_sparse_columns():
-    rng = np.random.default_rng(429)
+@pytest.mark.parametrize("seed", range(400, 440))
+def test_large_and_nearly_constant_sparse_columns(seed):
+    rng = np.random.default_rng(seed)
     n_columns = int(rng.integers(2, 8))
-    X, y = make_data(2500, n_columns, seed=429, rho=0, density=0.02)
+    X, y = make_data(2500, n_columns, seed=seed, rho=0, density=0.02)
     X = sparse.csr_array(((X**3 + 100) * 10 ** rng.uniform(0, 3, n_columns)).astype(np.float32))
     assert gap(LogisticRegression(C=1e4).fit(X, y), X, y) <= 1e-6
 
 
 @every_dtype
-@pytest.mark.parametrize("seed", [28, 46, 63, 74, 115, 178])
+@pytest.mark.parametrize("seed", [28, 46, 74, 115, 178, 191])
 def test_rare_columns_of_uneven_values_that_nearly_separate(seed, dtype):
     X, y = make_data(300, 14, 5, seed=seed, density=0.02)
     X = (X**3 * 10 ** np.random.default_rng(seed).uniform(2, 9, 14)).astype(dtype)

@@ -142,3 +142,21 @@ def test_loss_curve_warm_start_and_verbose(capsys):
     assert curve == sorted(curve, reverse=True)
     assert curve[-1] == pytest.approx(reference.value(reference.flatten(model)) / len(y))
     assert model.fit(X, y).n_iter_[0] == 1 < len(curve)
+
+
+def test_a_nearly_constant_sparse_column_with_gaps_and_repeats_fits_as_dense():
+    X, y = make_data(3000, 4, density=0.3)
+    X[:, 2] += 2000
+    X[[5, 1700], 2] = 0
+    stored = sparse.coo_array(X)
+    order = np.argsort(np.tile(stored.row, 2), kind="stable")
+    parts = np.append(stored.data - 1, np.ones(stored.nnz))[order], np.tile(stored.col, 2)[order]
+    repeated = sparse.csr_array((*parts, 2 * stored.tocsr().indptr), X.shape)
+    dense = LogisticRegression(C=np.inf, tol=1e-7).fit(X, y)
+    for form in sparse.csr_array(X), repeated:
+        given = form.data.copy()
+        model = LogisticRegression(C=np.inf, tol=1e-7).fit(form, y)
+        np.testing.assert_allclose(model.coef_, dense.coef_, rtol=1e-5)
+        errors = (m.summary(Z, y, cov_type="HC0").std_err for m, Z in ((model, form), (dense, X)))
+        np.testing.assert_allclose(*errors, rtol=1e-4)
+        np.testing.assert_array_equal(form.data, given)

@@ -161,7 +161,7 @@ class Block(Source):
         padded_centre = _zeros(self.matrix, (padded(self.n_columns, SPAN),), precision)
         padded_centre[: self.n_columns] = centre
         shape = self.matrix.tile_shape(precision, n_scores, n_grams, self._run)
-        layout = self.matrix.layout
+        layout = self.matrix.about(centre).layout
         return Scan(layout, padded_centre, shape, self._starts, self._run, 0, self.n_rows, n_parts)
 
     def sums(self, request: Request) -> Sums:

@@ -77,7 +77,8 @@ class PandasReader(Reader):
         if table.shape[1] < 100 or not _is_small(table):
             return (column for _, column in table.items())
         # Making a series takes longer than copying a short column.
-        groups, columns = defaultdict(list), {}
+        groups = defaultdict(list)
+        columns: dict[int, Any] = {}
         for j, dtype in enumerate(table.dtypes.tolist()):
             groups[
                 dtype if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else "other"

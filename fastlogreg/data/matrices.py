@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..kernels.memory import COLUMN_DTYPES
 from ..kernels.parallel import read_only
@@ -75,12 +76,17 @@ class Matrix(ABC):
 
     def centre(self) -> np.ndarray:
         """A typical value of each column. A median, since one wild value drags a mean away."""
-        count = min(self.n_rows, 31)
-        # The golden ratio spreads rows evenly, with no period for the data to share.
-        rows = (np.arange(count) * 0.6180339887 % 1 * self.n_rows).astype(np.int64)
-        centre = np.zeros(self.n_columns)
-        centre[: self.n_numeric] = np.sort(self.numeric_rows(rows), axis=0)[count // 2]
+        centre, rows = np.zeros(self.n_columns), self._spread_rows()
+        centre[: self.n_numeric] = np.sort(self.numeric_rows(rows), axis=0)[len(rows) // 2]
         return centre
+
+    def _spread_rows(self) -> np.ndarray:
+        # The golden ratio spreads rows evenly, with no period for the data to share.
+        return (np.arange(min(self.n_rows, 31)) * 0.6180339887 % 1 * self.n_rows).astype(np.int64)
+
+    def about(self, centre: np.ndarray) -> "Matrix":
+        """What a pass reads. The kernels subtract the centre from dense columns themselves."""
+        return self
 
     def find_non_finite(self) -> tuple[int, int, float] | None:
         """The row, column and value of the first NaN or infinity."""
@@ -254,6 +260,7 @@ class SparseMatrix(Matrix):
     def __init__(self, csr: Any, whole: Matrix | None = None) -> None:
         """`whole` is the matrix that these columns were selected from."""
         self.csr, self._whole = csr, whole
+        self._centred: tuple[np.ndarray, SparseMatrix] | None = None
         self.n_rows, self.n_columns = csr.shape
         self.n_numeric = self.n_head = self.n_columns
         self._row_size = int(csr.indptr[-1]) / max(self.n_rows, 1)
@@ -270,7 +277,7 @@ class SparseMatrix(Matrix):
         return packed[..., :n_scores]
 
     def select(self, columns: np.ndarray) -> Matrix:
-        return SparseMatrix(self.csr[:, columns], self)
+        return SparseMatrix(self.csr[:, columns], self._whole or self)
 
     def numeric_rows(self, rows: np.ndarray | slice) -> np.ndarray:
         return self.csr[rows].toarray()
@@ -288,10 +295,29 @@ class SparseMatrix(Matrix):
         return 20 + 2 * float(sizes @ (sizes + 2)) / len(sizes)
 
     def centre(self) -> np.ndarray:
-        return np.zeros(self.n_columns)
+        """Zero, but for columns so nearly constant that their mean would swamp their curvature."""
+        (_, indices, indptr), rows = self.layout, self._spread_rows()
+        centre = np.zeros(self.n_columns)
+        stored = [indices[a:b] for a, b in zip(indptr[rows], indptr[rows + 1], strict=True)]
+        columns, counts = np.unique(np.concatenate(stored), return_counts=True)
+        if len(full := columns[counts >= len(rows)]):
+            values = np.sort(self.csr[rows][:, full].toarray().astype(FLOAT64), axis=0)
+            low, middle, high = values[len(rows) * np.arange(1, 4) // 4]
+            with np.errstate(invalid="ignore"):  # an indicator is not worth the copy
+                centre[full] = np.where((high - low < abs(middle) / 100) & (middle != 1), middle, 0)
+        return centre
+
+    def about(self, centre: np.ndarray) -> "SparseMatrix":
+        """A copy with the centre subtracted, unless that is zero."""
+        if not centre.any():
+            return self
+        if self._centred is None or not np.array_equal(self._centred[0], centre):
+            shift = sparse.csr_array(np.ones((self.n_rows, 1))) @ sparse.csr_array(centre[None])
+            self._centred = centre.copy(), SparseMatrix(sparse.csr_array(self.csr) - shift)
+        return self._centred[1]
 
     def check_finite(self) -> None:
-        (self._whole or super()).check_finite()  # to name the column by its place among all
+        Matrix.check_finite(self._whole or self)  # to name the column by its place among all
 
     def find_non_finite(self) -> tuple[int, int, float] | None:
         data, indices, indptr = self.layout

@@ -84,8 +84,8 @@ def without(block: Block, contests: np.ndarray, plain: bool = False) -> Block:
 
 
 def _explicit(matrix: Matrix, rows: np.ndarray | slice, count: int, centre: np.ndarray) -> Any:
-    if isinstance(matrix, SparseMatrix):  # its centre is zero
-        parts = [np.ones((count, 1)), matrix.csr[rows]]
+    if isinstance(matrix, SparseMatrix):
+        parts = [np.ones((count, 1)), matrix.about(centre).csr[rows]]
     else:
         parts = [np.ones((count, 1 + matrix.n_numeric))]
         if matrix.n_numeric:

@@ -13,7 +13,8 @@ from .planning import Plan
 
 # Damping of the Hessian. It must exceed the rounding errors, and it hides flatter directions.
 COARSE, FINE, FINEST = 1e-6, 1e-10, 1e-14
-QUASI_NEWTON_STEPS = 25  # without a Hessian, before turning to conjugate gradients
+# Without a Hessian, before turning to conjugate gradients: for two classes, and for more.
+QUASI_NEWTON_STEPS = 60, 25
 
 
 class Curvature:
@@ -23,7 +24,7 @@ class Curvature:
         self.assumed: tuple[np.ndarray, bool] | None = None
         self._damping = FINE
         self._built_at: np.ndarray | None = None
-        self._read_by_then = 0
+        self._read_by_then, self._value_by_then = 0, math.inf
         self._last_remaining = math.inf
 
     def model_for(self, objective: Objective) -> Model:
@@ -46,7 +47,7 @@ class Curvature:
             at = objective.on(source).evaluate(point.coefficients, plan.detail)
             self._make(objective, source, at.sums, plan)
         self._built_at, self._last_remaining = point.coefficients, math.inf
-        self._read_by_then = objective.rows_read[0]
+        self._read_by_then, self._value_by_then = objective.rows_read[0], point.value
 
     def _collinear(self, objective: Objective) -> bool:
         """Without a penalty, float32's rounding would decide how such columns share weight."""
@@ -84,14 +85,16 @@ class Curvature:
         """Passes since the model was made."""
         return (objective.rows_read[0] - self._read_by_then) / objective.source.n_rows
 
-    def _next_plan(self, objective: Objective) -> Plan:
+    def _next_plan(self, objective: Objective, point: Point) -> Plan:
         model = self.model_for(objective)
         plan = Plan(model.detail, model.source.n_rows)
+        if isinstance(model, Hessian) and point.value < 0.75 * self._value_by_then:
+            return plan  # it is out of date, which more rows would not mend
         spent = objective.rows_read[0] / objective.source.n_rows * planning.pass_cost(objective)
         return planning.next_plan(objective, plan, spent)
 
     def improve(self, objective: Objective, point: Point) -> None:
-        plan = self._next_plan(objective)
+        plan = self._next_plan(objective, point)
         if self._built_at is point.coefficients:  # the same rows would give the same model
             plan = Plan(plan.detail, max(plan.n_rows, 4 * self.model_for(objective).source.n_rows))
         self.restart(objective, point, plan)
@@ -127,7 +130,9 @@ class Curvature:
                 return
             self.restart(objective, point, Plan(model.detail, 4 * model.source.n_rows))
 
-    def too_slow(self, objective: Objective, remaining: float, goal: float, n_left: float) -> bool:
+    def too_slow(
+        self, objective: Objective, point: Point, remaining: float, goal: float, n_left: float
+    ) -> bool:
         """Whether a better model would cost less than the passes that this one still needs.
 
         It is bought early where the `n_left` steps might otherwise run out.
@@ -135,7 +140,7 @@ class Curvature:
         before, self._last_remaining = self._last_remaining, remaining
         if math.isinf(before) or remaining <= goal:
             return False
-        model, plan = self.model_for(objective), self._next_plan(objective)
+        model, plan = self.model_for(objective), self._next_plan(objective, point)
         price = planning.cost(objective, plan) / planning.pass_cost(objective)
         model.rate = remaining / before if before > 0 else 1.0
         if isinstance(model, Diagonal):
@@ -143,7 +148,8 @@ class Curvature:
                 return (
                     plan.detail != model.detail or price < 4 or self._since_built(objective) > price
                 )
-            return model.n_steps >= min(QUASI_NEWTON_STEPS, n_left / 2)
+            limit = min(QUASI_NEWTON_STEPS[objective.shape[1] > 1], n_left / 2)
+            return model.n_steps >= limit
         price = min(planning.cost(objective, plan) / planning.step_cost(objective), n_left / 2)
         needed = math.log(goal / remaining) / math.log(min(model.rate, 0.7))
         return needed > price + 2 or model.n_steps > price + 3

@@ -41,5 +41,5 @@ def start(objective: Objective, gap: float) -> np.ndarray | None:
         objective.rows_read[0] += block.n_rows
         # The gradient's bound on the gap, which must confirm it, is some tens of times looser.
         if not gap * loss / 50 < remaining < 0.7 * before:
-            return ascent.coefficients()
+            return objective.centred(ascent.coefficients())
         before = remaining

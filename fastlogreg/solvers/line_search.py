@@ -59,7 +59,7 @@ def line_search(
                 and last_slope < 0.33 * first_slope
                 and trial.coefficients[point.coefficients != 0].all()
             ):
-                return _stretched(objective, point, step, trial)
+                return _stretched(objective, point, step, trial, first_slope)
             return trial, length
         if -first_slope * length < noise:
             break
@@ -70,16 +70,17 @@ def line_search(
 
 
 def _stretched(
-    objective: Objective, point: Point, step: np.ndarray, best: Point
+    objective: Objective, point: Point, step: np.ndarray, best: Point, first_slope: float
 ) -> tuple[Point, float]:
     length = 1.0
-    while length < 8:
+    for _ in range(30):
         trial = objective.evaluate(moved(objective, point, step, 2 * length), best.detail)
         if trial.value >= best.value:
             break
-        fell_steeply = trial.value < best.value / 2
+        fell_steeply = length < 4 and trial.value < best.value / 2
         best, length = trial, 2 * length
-        if not fell_steeply:
+        # A slope that holds shows a step that damping, and not curvature, kept short.
+        if not fell_steeply and slope(objective, trial, step) > first_slope / 2:
             break
     return best, length
 

@@ -76,7 +76,7 @@ class Newton:
             gain = model.gain(point)
             if gain <= distance and n_left < 30:
                 break
-            if curvature.too_slow(objective, gain, distance, n_left):
+            if curvature.too_slow(objective, point, gain, distance, n_left):
                 curvature.improve(objective, point)
                 continue
             step = model.step(objective, point, distance)
@@ -138,7 +138,9 @@ class Newton:
             if held_back and (sharper := curvature.sharpen(objective, point)):
                 point = sharper
                 continue
-            if curvature.too_slow(objective, remaining, goal, count.left / model.iteration_share):
+            if curvature.too_slow(
+                objective, point, remaining, goal, count.left / model.iteration_share
+            ):
                 curvature.improve(objective, point)
                 continue
 

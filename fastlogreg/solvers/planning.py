@@ -8,7 +8,7 @@ from ..objective import Objective
 
 MAX_FACTORED = 3000  # coefficients: a larger Cholesky factor is too slow to answer Ctrl-C
 MAX_ENTRIES = 16_000_000  # of a Hessian
-AFFORDABLE = 40  # passes that a first model may cost
+AFFORDABLE = 15  # passes that a first model may cost
 
 
 class Plan(NamedTuple):
@@ -63,7 +63,7 @@ def cost(objective: Objective, plan: Plan) -> float:
 def is_cheap(objective: Objective) -> bool:
     """Whether a Hessian on all rows adds so little that every pass may as well take one."""
     hessian = cost(objective, Plan(Detail.HESSIAN, objective.source.n_rows))
-    return hessian < 2.5 * step_cost(objective)
+    return hessian < max(2.5 * step_cost(objective), 6 * CALL_COST)
 
 
 def _kinds(objective: Objective) -> tuple[Detail, ...]:
@@ -83,7 +83,7 @@ def first_plan(objective: Objective) -> Plan:
         # Without a Hessian its steps take more passes: far more on dense columns, which correlate.
         # Softmax's Hessian, though, outgrows the data that its products would read.
         dense = source.pass_cost > source.n_rows * source.n_columns / 4
-        budget *= 20 if dense and source.n_scores == 1 else 3
+        budget *= 50 if dense and source.n_scores == 1 else 8
     for detail in _kinds(objective):
         plan = sized_plan(objective, detail, 1e6 if detail == Detail.HESSIAN else 1)
         if cost(objective, plan) <= budget * pass_cost(objective):
