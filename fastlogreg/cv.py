@@ -26,7 +26,7 @@ from .kernels.parallel import serial_blas
 from .notices import warn
 from .objective import Objective, Point
 from .parameters import UNSET, InvalidParameterError
-from .path import checked_grid
+from .path import checked_grid, narrowed
 from .progress import Progress, Task
 from .scoring import METRICS, held_out_scores
 from .search import Results, Score, Watcher, search
@@ -231,11 +231,13 @@ uses_offset_, loss_curve_, solver_
                 "LogisticRegressionCV needs X in memory. Compute it first, or choose C on a sample."
             )
         problem = self._read(X, y, sample_weight, offset, settings._replace(C=Cs.min()).drop_first)
-        problem = problem.without_empty_columns()
-        block, problem = problem.source, problem._replace(dtype=FLOAT64)
-        assert isinstance(block, Block)
         self._check_multiclass(problem.classes)
         folds = self._split(X, problem, for_splitter)
+        with serial_blas():
+            with_most_l1 = settings._replace(l1_ratio=float(ratios.max()))
+            problem = narrowed(problem._replace(dtype=FLOAT64), with_most_l1, Cs, len(folds))
+        block = problem.source
+        assert isinstance(block, Block)
         data = {"X": X, "y": y, "sample_weight": sample_weight}
         task = Task.root(self, len(folds) + bool(self.refit), data)
         watcher = Watcher(

@@ -43,6 +43,16 @@ def checked_grid(Cs: Any) -> np.ndarray:
     return grid.astype(np.float64)
 
 
+def narrowed(problem: Problem, settings: Settings, Cs: np.ndarray, n_walks: int = 1) -> Problem:
+    """The same problem in fewer columns, where the fits to come repay the change."""
+    even_ridge = not settings.l1_ratio and settings.penalty_factor is None and Cs.max() < np.inf
+    few_rows = problem.source.n_rows <= min(20 * len(Cs) * n_walks, 1000)
+    # The basis is orthonormal only to some digits, which the finest gaps could feel.
+    if even_ridge and few_rows and settings.gap > 1e-11 and not settings.sgd:
+        problem = problem.in_span(settings.fit_intercept and settings.intercept_scaling is None)
+    return problem.without_empty_columns()
+
+
 class Walker:
     """Walks the same grid for one problem after another, such as folds, and learns as it goes."""
 
@@ -158,11 +168,11 @@ n_threads
     design = read_training(X, categorical_features, settings._replace(C=grid.min()).drop_first)
     labels = encode_labels(y, n_threads)
     problem = in_memory(design, labels, sample_weight, class_weight, offset, n_threads)
-    problem = problem.without_empty_columns()
     shape = len(grid), problem.source.n_scores
     coefs, intercepts = np.empty((*shape, problem.width)), np.empty(shape)
     n_iter = np.empty(len(grid), np.int32)
     with serial_blas():
+        problem = narrowed(problem, settings, grid)
         objective = objective_for(problem, settings)
         if isinstance(Cs, Integral) and objective.penalty.has_l1:
             grid = _lasso_grid(problem, objective, settings, len(grid))

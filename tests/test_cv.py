@@ -9,7 +9,13 @@ from sklearn import config_context
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer, log_loss, roc_auc_score
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 
 from fastlogreg import LogisticRegression, LogisticRegressionCV
 from tests.reference import Reference, make_data
@@ -205,3 +211,17 @@ def test_folds_that_sgd_cuts_short_warn_once_and_are_not_converged():
     with pytest.warns(ConvergenceWarning, match="max_iter=1") as caught:
         model = LogisticRegressionCV(Cs=2, solver="sgd", max_iter=1, refit=False).fit(X, y)
     assert len(caught) == 1 and not model.converged_
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", get_scorer("neg_brier_score")])
+@pytest.mark.parametrize("solver", ["auto", "liblinear"])
+def test_wide_rows_score_as_separate_fits_on_each_fold(solver, scoring):
+    X, y = make_data(40, 200)
+    X, options = X + 3, {"solver": solver, "tol": 1e-6}
+    model = searched(X, y, scoring=scoring, **options)
+    for place, C in enumerate(CS):
+        expected = cross_val_score(LogisticRegression(C=C, **options), X, y, cv=3, scoring=scoring)
+        assert_allclose(model.scores_[:, 0, place], expected, rtol=1e-4)
+    refit = LogisticRegression(C=model.C_, **options).fit(X, y)
+    assert_allclose(model.coef_, refit.coef_, atol=1e-5)
+    assert_allclose(model.intercept_, refit.intercept_, atol=1e-4)

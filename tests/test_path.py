@@ -68,3 +68,19 @@ def test_a_path_warns_once_of_separation(options):
     with pytest.warns(SeparationWarning, match="'x0'") as caught:
         logistic_regression_path(X, X[:, 0] > 0, **options)
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("kind", ["raw", "repeated rows", "timestamp", "float32 columns"])
+def test_far_more_columns_than_rows(kind, n_classes, fit_intercept):
+    X, y = make_data(24, 70, n_classes, raw=kind == "raw")
+    rng = np.random.default_rng(0)
+    if kind == "repeated rows":
+        X[:4] = X[4:8]
+    if kind == "timestamp":
+        X[:, 0] = 1.7e9 * fit_intercept + 3e3 * rng.random(24)
+    X = np.asfortranarray(X, np.float32) if kind == "float32 columns" else X
+    weights, Cs = rng.integers(1, 4, 24), [1e-3, 0.1, 10]
+    path = logistic_regression_path(X, y, Cs=Cs, fit_intercept=fit_intercept, sample_weight=weights)
+    assert worst_gap(path, X, y, weight=weights, fit_intercept=fit_intercept) < 1e-6

@@ -134,7 +134,10 @@ class Block(Source):
         return self.in_runs(starts, run, n_runs * run)
 
     def select(self, columns: np.ndarray) -> "Block":
-        matrix = self.matrix.select(columns)
+        return self.on(self.matrix.select(columns))
+
+    def on(self, matrix: Matrix) -> "Block":
+        """The same rows with other columns."""
         return copy.copy(self)._point_at(matrix, self._starts, self._run, self.n_rows)
 
     def used_columns(self) -> np.ndarray | None:

@@ -9,6 +9,7 @@ from .inputs import Design
 from .labels import Labels, class_totals
 from .schema import Schema
 from .source import Source
+from .span import Span, in_span
 from .weights import checked_offsets, checked_weights, class_weights
 
 
@@ -20,6 +21,7 @@ class Problem(NamedTuple):
     places: np.ndarray | None  # see `Design`
     width: int
     has_offset: bool
+    span: Span | None = None  # whose basis the source's columns are, if not X's own
 
     def column_names(self) -> np.ndarray:
         """A label for each matrix column."""
@@ -33,8 +35,16 @@ class Problem(NamedTuple):
             return self
         return self._replace(source=self.source.select(columns), places=columns)
 
+    def in_span(self, centred: bool) -> "Problem":
+        """See `span.py`. Only a free intercept allows `centred`."""
+        assert isinstance(self.source, Block)
+        found = in_span(self.source.matrix, centred)
+        return self._replace(source=self.source.on(found[0]), span=found[1]) if found else self
+
     def to_public(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`coef_` and `intercept_`, in float64, from uncentred coefficients."""
+        if self.span is not None:
+            coefficients = self.span.expand(coefficients)
         if self.places is None:
             return coefficients[1:].T.copy(), coefficients[0].copy()
         coef = np.zeros((coefficients.shape[1], self.width))

@@ -1,6 +1,6 @@
 """The layout of a CSR matrix, whose entries may be unsorted or repeated.
 
-Rows are read in place and not centred here, so the arithmetic is always float64. With several scores,
+Rows are read in place and uncentred, so the arithmetic is always float64. With several scores,
 vectors run along the scores of one column.
 """
 
