@@ -169,7 +169,8 @@ def _solve_on_working_sets(
             return Solution(point, Status.CONVERGED, n_iter)
         if n_iter == max_iter:
             break
-        room = max(FIRST_WORKING_SET, working.sum())
+        # L1 ends with no more columns than rows, so doubling a set near that size only wastes work.
+        room = max(FIRST_WORKING_SET, min(working.sum(), objective.source.n_rows // 8))
         crowded = wanted.sum() > room
         # Columns that are nearly wanted come too: they are the likeliest to be wanted next.
         extra = min(room, 2 * wanted.sum() + 10, len(excess) - 1)
