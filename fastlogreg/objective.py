@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from .data.matrices import FLOAT32, FLOAT64
 from .data.source import Detail, Request, Source, Sums
@@ -121,7 +122,9 @@ class Objective:
         value = sums.loss + float(np.vdot(ridge, coefficients)) / 2
         value += self.penalty.l1_value(coefficients)
         ridge += sums.gradient
-        checksum = ridge.sum() if sums.diagonal is None else ridge.sum() + sums.diagonal.sum()
+        checksum = blas.dasum(ridge.ravel())  # a third of the time of `sum` on a small array
+        if sums.diagonal is not None:
+            checksum += blas.dasum(sums.diagonal.ravel())
         if not math.isfinite(value + checksum):
             value = math.inf
         return Point(coefficients, value, ridge, sums, detail)

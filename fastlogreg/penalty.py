@@ -8,9 +8,9 @@ class Penalty:
 
     def __init__(self, l1: np.ndarray, l2: np.ndarray) -> None:
         self.l1, self.l2 = l1, l2
-        self.has_l1 = bool(l1.any())
+        self.has_l1 = bool(np.count_nonzero(l1))
         self.unpenalised = (l1 + l2 == 0)[:, 0]
-        self.has_free_slopes = bool(self.unpenalised[1:].any())
+        self.has_free_slopes = bool(np.count_nonzero(self.unpenalised[1:]))
 
     @classmethod
     def elastic_net(

@@ -139,6 +139,6 @@ def _survives(objective: Objective, point: Point, rounded: np.ndarray, gap: floa
     errors, diagonal = np.abs(rounded - point.coefficients), objective.last_diagonal
     # A long fit may have rows so far out that they show no curvature, until rounding flips them.
     short = objective.rows_read[0] < 15 * objective.source.n_rows
-    if short and diagonal is not None and np.sum(errors * diagonal**0.5) ** 2 <= gap * point.value:
+    if short and diagonal is not None and np.vdot(errors, diagonal**0.5) ** 2 <= gap * point.value:
         return True
     return objective.evaluate(rounded).value <= point.value * (1 + gap)

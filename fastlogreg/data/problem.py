@@ -67,13 +67,14 @@ def check_classes(classes: np.ndarray, totals: np.ndarray) -> None:
             "This solver needs samples of at least 2 classes in the data, but the data contains "
             f"only one class: {classes.tolist()[0]!r}."
         )
-    if not totals.any():
+    n_weighted = np.count_nonzero(totals)
+    if not n_weighted:
         raise ValueError(
             "Sample weights must contain at least one non-zero number: all weights are zero."
         )
     if not np.isfinite(totals.sum()):
         raise ValueError("The sum of the weights overflows float64. Rescale them.")
-    if np.count_nonzero(totals) < 2:
+    if n_weighted < 2:
         raise ValueError(
             f"Only one class, {classes[totals > 0].tolist()[0]!r}, has any weight. "
             "A fit needs at least 2 classes."

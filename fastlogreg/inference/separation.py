@@ -77,10 +77,10 @@ def warn_if_separated(problem: Problem, objective: Objective, solution: Solution
 
 def separating_columns(objective: Objective, point: Point) -> np.ndarray | None:
     """The unpenalised columns that separate the classes, chief first, given a fit's last point."""
+    if not objective.penalty.has_free_slopes:
+        return None
     unpenalised = objective.penalty.unpenalised
     columns = np.flatnonzero(unpenalised[1:])
-    if not len(columns):
-        return None
     if not unpenalised.all():
         # Any direction that the penalty resists is finite, so the other columns play no part.
         kept = np.append(0, columns + 1)

@@ -91,10 +91,11 @@ def first_point(objective: Objective, start: np.ndarray, detail: Detail) -> Poin
     ) and objective.use_float64():
         point = objective.evaluate(start, detail)
     # A sample may have missed an outlier, and a warm start may suit other data.
-    if start[1:].any() and point.value > objective.null_value():
+    has_slopes = np.count_nonzero(start[1:]) > 0
+    if has_slopes and point.value > objective.null_value():
         fresh = objective.evaluate(objective.null_model(), detail)
         point = min(point, fresh, key=lambda candidate: candidate.value)
-    if math.isinf(point.value) or (not start[1:].any() and _underflows(objective, point, 1e-140)):
+    if math.isinf(point.value) or (not has_slopes and _underflows(objective, point, 1e-140)):
         raise ValueError(
             "X holds values whose squares overflow or vanish in float64. Rescale its columns."
         )
@@ -106,7 +107,7 @@ def _underflows(objective: Objective, point: Point, smallest: float) -> bool:
     if point.sums.diagonal is None:
         return False
     flat = point.sums.diagonal + objective.penalty.l2 < smallest
-    return bool(flat.any() and (np.abs(point.gradient) > objective.penalty.l1)[flat].any())
+    return bool(np.count_nonzero(flat & (np.abs(point.gradient) > objective.penalty.l1)))
 
 
 def _enter(

@@ -61,7 +61,7 @@ class Factor:
     def _decompose(self, top: np.ndarray, tail: np.ndarray | None, extra: np.ndarray) -> bool:
         size = self.size
         head = top[:, :size].copy()
-        head.flat[:: size + 1] += extra[:size]
+        head.reshape(-1)[:: size + 1] += extra[:size]
         if tail is not None:
             n_levels, width, _ = tail.shape
             blocks = tail + extra[size:].reshape(n_levels, width, 1) * np.eye(width)

@@ -91,7 +91,7 @@ class Model(ABC):
 
 def _ridge(objective: Objective, diagonal: np.ndarray) -> np.ndarray:
     """L2 weights for each coefficient. An absent intercept is held by an immense one."""
-    ridge = objective.penalty.l2 + np.zeros_like(diagonal)
+    ridge = objective.penalty.l2.repeat(diagonal.shape[1], axis=1)
     if not objective.fit_intercept:
         ridge[0] = 1e100
     elif diagonal.shape[1] > 1:
@@ -115,7 +115,9 @@ class Hessian(Model):
         self._safety = max(SAFETY, 25 * math.sqrt(self.rate))
         # An uncentred column's mean can swamp its diagonal, and so hide fading curvature.
         means, diagonal = sums.means, self.diagonal
-        if means is not None and (means[1:] ** 2 > 0.99 * diagonal[0] * diagonal[1:]).any():
+        if means is not None and np.count_nonzero(
+            means[1:] ** 2 > 0.99 * diagonal[0] * diagonal[1:]
+        ):
             self._safety *= 100
 
     def _prepare(self, objective: Objective) -> None:
@@ -141,23 +143,23 @@ class Hessian(Model):
         start, gradient, penalty = point.coefficients, point.gradient, self.penalty
         if not penalty.has_l1:
             self._step = -self.solve(penalty.balance(gradient))
-            self._gain = -float(np.vdot(gradient, self._step)) / 2
-            return self._gain
-        self._step, self._gain = lasso.explicit_step(
+            self.last_gain = -float(np.vdot(gradient, self._step)) / 2
+            return self.last_gain
+        self._step, self.last_gain = lasso.explicit_step(
             self._faces, start, penalty.balance(gradient), penalty, plenty=1e-5 * point.value
         )
-        return self._gain
+        return self.last_gain
 
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
-        if not point.coefficients[1:].any():
-            return self._step * _first_length(objective, self._gain)
+        if not np.count_nonzero(point.coefficients[1:]):
+            return self._step * _first_length(objective, self.last_gain)
         if not self._history:
             return self._step
         return self._history.step(self.penalty.balance(point.gradient), self.solve, None)
 
     def is_held_back(self) -> bool:
         damping = self.damping if self.penalty.has_l1 else self._factor.damping
-        return damping * float(np.vdot(self._step**2, self.diagonal)) > self._gain / 2
+        return damping * float(np.vdot(self._step**2, self.diagonal)) > self.last_gain / 2
 
     def is_singular(self) -> bool:
         """Whether some columns are collinear to within the damping."""

@@ -211,7 +211,7 @@ class Newton:
         """
         curvature = self.curvature
         model = curvature.model_for(objective)
-        if model.certain():
+        if model.certain() or _ridge_bound(objective, point) <= goal:
             return point, Status.CONVERGED, None
         if point.detail < Detail.DIAGONAL:
             point = objective.evaluate(point.coefficients, Detail.DIAGONAL)
@@ -239,6 +239,9 @@ class Newton:
         model = self.curvature.model_for(objective)
         if planning.pass_cost(objective) > POLISH_COST or not isinstance(model, Hessian):
             return point, Status.CONVERGED
+        lost_in_rounding = model.last_gain <= rounding(objective) * point.value
+        if lost_in_rounding and _ridge_bound(objective, point) <= gap * point.value:
+            return point, Status.CONVERGED
         step = model.step(objective, point, 0)
         trial = objective.evaluate(moved(objective, point, step))
         before, after = slope(objective, point, step, leaving=True), slope(objective, trial, step)
@@ -259,8 +262,8 @@ class Newton:
 
 def _ridge_bound(objective: Objective, point: Point) -> float:
     """The most that the slopes can gain, whatever the curvature of the loss."""
-    pull = objective.penalty.violation(point.coefficients, point.gradient)
-    return float(np.sum(pull[1:] ** 2 / (2 * objective.penalty.l2[1:] + TINY)))
+    pull = objective.penalty.violation(point.coefficients, point.gradient)[1:]
+    return float(np.vdot(pull, pull / (objective.penalty.l2[1:] + TINY))) / 2
 
 
 def _corrected(

@@ -18,8 +18,8 @@ class Plan(NamedTuple):
 
 def balance(source: Source) -> float:
     """1 for even classes, and near 0 for rare events, whose rows carry little information."""
-    shares = source.class_totals / source.class_totals.sum()
-    return max(float(1 - shares @ shares) / (1 - 1 / len(shares)), 1e-9)
+    totals = source.class_totals.tolist()
+    return max((1 - (math.hypot(*totals) / sum(totals)) ** 2) / (1 - 1 / len(totals)), 1e-9)
 
 
 def pass_cost(objective: Objective) -> float:
@@ -119,12 +119,14 @@ def sized_plan(objective: Objective, detail: Detail, reduction: float) -> Plan:
 
 def correcting_sample(objective: Objective, modelled: Source, reduction: float) -> Source | None:
     """Rows with whose help a step from the Hessian of `modelled` rows gains `reduction`, if few."""
-    source, size = objective.source, _error_size(objective, Detail.HESSIAN)
+    source = objective.source
+    if source.pass_cost < 10 * CALL_COST:
+        return None
+    size = _error_size(objective, Detail.HESSIAN)
     n_rows = 2 * size * reduction
     if (
         not 4 * modelled.n_rows < n_rows < 0.45 * source.n_rows
         or reduction * (size / modelled.n_rows) ** 2 > 1
-        or source.pass_cost < 10 * CALL_COST
     ):
         return None
     sample = source.sample(int(n_rows))
