@@ -45,4 +45,5 @@ class Arena:
         if self.profile == "sweep":  # many cases, so little patience with any one
             limit = max(limit, 2 * self.our_seconds)  # but enough to show any case that we lose
             return Calibration(*subject, search_seconds=limit).race(solvers, [limit])
-        return Calibration(*subject).race(solvers, [limit, 4 * limit])
+        limits = [limit] if self.profile == "quick" else [limit, 4 * limit]
+        return Calibration(*subject).race(solvers, limits)

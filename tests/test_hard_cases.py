@@ -1,5 +1,7 @@
 """Inputs on which common solvers go wrong, most of them silently."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -96,6 +98,18 @@ def test_one_wild_value(dtype, n_rows, sentinel):
     assert reference.value(starts[0]) <= best * (1 + 1e-6)
 
 
+@every_dtype
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+@pytest.mark.parametrize("sentinel", [9_999_999, -999_999_999, 1e11])
+def test_one_wild_value_among_many_classes(sentinel, l1_ratio, dtype):
+    """The wild row ties some classes' coefficients together, and must let go of the others."""
+    for seed in range(12):
+        X, y = make_data(400, 3, 6, seed=seed)
+        X[17, 0] = sentinel
+        X = X.astype(dtype)
+        assert gap(LogisticRegression(l1_ratio=l1_ratio).fit(X, y), X, y) <= 1e-6
+
+
 def test_columns_classes_and_weights_that_a_sample_misses():
     X, y = make_data(300_000, 4, 3)
     rng = np.random.default_rng(0)
@@ -177,6 +191,15 @@ def test_rare_columns_of_uneven_values_that_nearly_separate(seed, dtype):
     X, y = make_data(300, 14, 5, seed=seed, density=0.02)
     X = (X**3 * 10 ** np.random.default_rng(seed).uniform(2, 9, 14)).astype(dtype)
     assert gap(LogisticRegression(C=1e4, fit_intercept=False).fit(X, y), X, y) < 1e-6
+
+
+@every_dtype
+def test_rare_columns_beyond_float64_are_not_passed_off_as_converged(dtype):
+    X, y = make_data(300, 14, 5, seed=63, density=0.02)
+    X = (X**3 * 10 ** np.random.default_rng(63).uniform(2, 9, 14)).astype(dtype)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = LogisticRegression(C=1e4, fit_intercept=False).fit(X, y)
+    assert gap(model, X, y) < (1e-6 if model.converged_ else 1e-4)
 
 
 def test_float32_with_an_optimum_near_zero():

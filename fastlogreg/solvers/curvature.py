@@ -156,11 +156,12 @@ class Curvature:
 
 
 def ratios(objective: Objective, point: Point, assumed: np.ndarray) -> np.ndarray:
-    """Each coefficient's true curvature over the assumed; 1 for one that L1 holds at zero."""
+    """Each coefficient's true curvature over the assumed; 1 for a column that L1 holds at zero."""
     assert point.sums.diagonal is not None
     ridge = objective.penalty.l2 + 1e-300
     with np.errstate(over="ignore"):
         result = (point.sums.diagonal + ridge) / (assumed + ridge)
     if objective.penalty.has_l1:
-        result[(point.coefficients == 0) & (abs(point.gradient) < objective.penalty.l1)] = 1
+        held = (point.coefficients == 0) & (abs(point.gradient) < objective.penalty.l1)
+        result[held.all(axis=1)] = 1
     return result

@@ -42,15 +42,15 @@ def line_search(
     """
     first_slope = slope(objective, point, step, leaving=True)
     noise = rounding(objective) * point.value
-    length = 1.0
+    length = too_long = 1.0
     for _ in range(40 if first_slope < 0 else 0):
         trial = objective.evaluate(moved(objective, point, step, length), detail)
         if math.isinf(trial.value):
-            length *= 1e-3
+            length, too_long = 1e-3 * length, length
             continue
         rise, last_slope = trial.value - point.value, slope(objective, trial, step)
         # By convexity a slope that is still negative proves a fall, even one lost in rounding.
-        proved = last_slope <= 0 and rise <= 1e3 * noise
+        proved = last_slope <= 0 and rise <= max(1e3 * noise, 1e-9 * point.value)
         if proved or rise <= 1e-4 * length * first_slope + noise:
             # A step that L1 ends at a zero must end there.
             if (
@@ -60,13 +60,32 @@ def line_search(
                 and trial.coefficients[point.coefficients != 0].all()
             ):
                 return _stretched(objective, point, step, trial, first_slope)
+            if length < 1 and last_slope < 0.9 * first_slope:
+                return _up_to_kink(objective, point, step, trial, length, too_long)
             return trial, length
-        if -first_slope * length < noise:
+        if -first_slope * length < noise or last_slope <= first_slope:
             break
         # Where the tangents meet: half way on a parabola, and at the kink that an outlier makes.
         meeting = (last_slope * length - rise) / (last_slope - first_slope)
-        length = min(max(meeting, 1e-6 * length), 0.7 * length)
+        length, too_long = min(max(meeting, 1e-6 * length), 0.7 * length), length
     return None, 0.0
+
+
+def _up_to_kink(
+    objective: Objective, point: Point, step: np.ndarray, best: Point, low: float, high: float
+) -> tuple[Point, float]:
+    """Bisect until an outlier's curvature shows, or the next step would run into it again."""
+    steep = 0.9 * slope(objective, best, step)
+    for _ in range(50):
+        middle = (low + high) / 2
+        trial = objective.evaluate(moved(objective, point, step, middle), best.detail)
+        if math.isinf(trial.value) or (last_slope := slope(objective, trial, step)) > 0:
+            high = middle
+            continue
+        best, low = trial, middle
+        if last_slope > steep:
+            break
+    return best, low
 
 
 def _stretched(
@@ -88,11 +107,12 @@ def _stretched(
 def find_leap(
     objective: Objective, point: Point, step: np.ndarray, fall: float
 ) -> np.ndarray | None:
-    """A multiple of `step`, however large, that lowers the value by `fall`.
+    """A large multiple of `step` that lowers the value by `fall`, or else as far as any does.
 
     An outlier's curvature keeps Newton steps tiny until it has faded, and so hides the pull of the
     other rows. That pull outlasts the outlier's, while on separated data none is left.
     """
+    leap = None
     for _ in range(100):
         step = 6 * step
         far = objective.evaluate(moved(objective, point, step))
@@ -100,4 +120,5 @@ def find_leap(
             return step
         if far.value > point.value * (1 + rounding(objective)) or slope(objective, far, step) >= 0:
             break
-    return None
+        leap = step
+    return leap

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.matrices import FLOAT32
 from ..data.source import Detail
 from ..objective import Objective, Point
 from . import planning
@@ -21,6 +22,7 @@ Report = Callable[[Point], bool]  # told of each iteration; True asks to stop
 SEPARATED = 1e-9  # of the null model's loss: below this an unpenalised fit has no optimum to find
 ROUNDING_LEVEL = 1e-11  # a relative gap that needs no warning, whatever was asked for
 FADED = 1e-11  # of the value: a loss this small hides no more
+VANISHED = 1e-20  # of the value: not even a wild value's loss hides anything below this
 FINEST_IN_FLOAT32 = 1e-9  # relative gap
 POLISH_COST = 3e6  # a pass this cheap is spent on a last step that the goal does not need
 
@@ -44,11 +46,12 @@ class _Iterations:
 
     def __init__(self, max_iter: int, report: Report | None) -> None:
         self.left = float(max_iter)
+        self.weight = 1.0  # of each further step
         self._max_iter, self._report, self.n_reported = max_iter, report, 0
 
     def add(self, share: float, point: Point) -> bool:
         """True if the report asks to stop."""
-        self.left = max(self.left - share, 0)
+        self.left = max(self.left - self.weight * share, 0)
         return self._max_iter - self.left >= self.n_reported + 1 and self._tell(point)
 
     def finish(self, point: Point) -> int:
@@ -223,8 +226,13 @@ class Newton:
             if not was_exact:
                 curvature.improve(objective, point)
                 return point, None, None
-            step = objective.penalty.balance(faded * model.step(objective, point, goal))
-            if (leap := find_leap(objective, point, step, goal / 3)) is not None:
+            if objective.precision == FLOAT32:  # the steps that follow gain less than it can see
+                return curvature.in_float64(objective, point), None, None
+            # What fading curvature hides may lie along any mix of classes, so follow it to its end.
+            step = faded.any(axis=1, keepdims=True) * model.step(objective, point, goal)
+            if abs(slope(objective, point, step, leaving=True)) > VANISHED * point.value:
+                if (leap := find_leap(objective, point, step, goal / 3)) is None:
+                    curvature.improve(objective, point)
                 return point, None, leap
         overlooked = model.overlooked(point)
         if overlooked > goal and (sharper := curvature.sharpen(objective, point)):
@@ -239,8 +247,8 @@ class Newton:
         model = self.curvature.model_for(objective)
         if planning.pass_cost(objective) > POLISH_COST or not isinstance(model, Hessian):
             return point, Status.CONVERGED
-        lost_in_rounding = model.last_gain <= rounding(objective) * point.value
-        if lost_in_rounding and _ridge_bound(objective, point) <= gap * point.value:
+        needless = model.last_gain <= rounding(objective) / 100 * point.value
+        if needless and _ridge_bound(objective, point) <= gap * point.value:
             return point, Status.CONVERGED
         step = model.step(objective, point, 0)
         trial = objective.evaluate(moved(objective, point, step))
@@ -251,6 +259,7 @@ class Newton:
         # of columns. Until it has gone it hides the pull of other rows, which only a ridge bounds.
         fading = after < min(0.2 * before, -FADED * point.value) or count.n_reported >= 8
         status, tighter = Status.CONVERGED, gap
+        count.weight = 0.25  # these steps are mostly a check, which should not use up `max_iter`
         while fading and tighter > FADED and _ridge_bound(objective, trial) > gap * trial.value:
             tighter /= 500
             if tighter < FINEST_IN_FLOAT32:
