@@ -143,23 +143,23 @@ class Hessian(Model):
         start, gradient, penalty = point.coefficients, point.gradient, self.penalty
         if not penalty.has_l1:
             self._step = -self.solve(penalty.balance(gradient))
-            self.last_gain = -float(np.vdot(gradient, self._step)) / 2
-            return self.last_gain
-        self._step, self.last_gain = lasso.explicit_step(
+            self._gain = -float(np.vdot(gradient, self._step)) / 2
+            return self._gain
+        self._step, self._gain = lasso.explicit_step(
             self._faces, start, penalty.balance(gradient), penalty, plenty=1e-5 * point.value
         )
-        return self.last_gain
+        return self._gain
 
     def step(self, objective: Objective, point: Point, goal: float) -> np.ndarray:
         if not np.count_nonzero(point.coefficients[1:]):
-            return self._step * _first_length(objective, self.last_gain)
+            return self._step * _first_length(objective, self._gain)
         if not self._history:
             return self._step
         return self._history.step(self.penalty.balance(point.gradient), self.solve, None)
 
     def is_held_back(self) -> bool:
         damping = self.damping if self.penalty.has_l1 else self._factor.damping
-        return damping * float(np.vdot(self._step**2, self.diagonal)) > self.last_gain / 2
+        return damping * float(np.vdot(self._step**2, self.diagonal)) > self._gain / 2
 
     def is_singular(self) -> bool:
         """Whether some columns are collinear to within the damping."""

@@ -247,9 +247,6 @@ class Newton:
         model = self.curvature.model_for(objective)
         if planning.pass_cost(objective) > POLISH_COST or not isinstance(model, Hessian):
             return point, Status.CONVERGED
-        needless = model.last_gain <= rounding(objective) / 100 * point.value
-        if needless and _ridge_bound(objective, point) <= gap * point.value:
-            return point, Status.CONVERGED
         step = model.step(objective, point, 0)
         trial = objective.evaluate(moved(objective, point, step))
         before, after = slope(objective, point, step, leaving=True), slope(objective, trial, step)
