@@ -69,12 +69,16 @@ def _normalise(z: np.ndarray, axis: int | tuple[int, ...] | None, logarithms: bo
     axes = axis if isinstance(axis, tuple) else (axis,)
     last = range(-len(axes), 0)
     rows = np.moveaxis(z, axes, last)
-    values, width = _flat(rows, z), math.prod(rows.shape[place] for place in last)
-    out = np.empty_like(values)
+    width = math.prod(rows.shape[place] for place in last)
+    # NumPy transposes a few columns well, but many take longer than the softmax.
+    by_column = rows.shape[1:] == (width,) and width >= 32 and np.isfortran(rows)
+    given = _flat(rows.T if by_column else rows, z)
+    out = np.empty_like(given)
+    inputs = (read_only(out), given) if by_column else (given, given[:0])
     if z.size:
         n_rows = z.size // width
         n_parts = count_parts(VALUE_COST * z.size + 40 * n_rows, n_rows)
-        run(elementwise.Normalise(values, width, logarithms, out, n_parts), n_parts, None)
+        run(elementwise.Normalise(*inputs, width, logarithms, out, n_parts), n_parts, None)
     return np.moveaxis(out.reshape(rows.shape), last, axes).astype(z.dtype, copy=False)[()]
 
 

@@ -82,6 +82,15 @@ def test_softmax_error_in_ulps(width, spread, dtype):
 
 
 @both_dtypes
+@pytest.mark.parametrize("shape", [(2, 32), (65, 33), (5001, 70), (40, 3)])
+@pytest.mark.parametrize("function", [f.softmax, f.log_softmax])
+def test_softmax_does_not_depend_on_the_order_in_memory(function, shape, dtype):
+    z = np.random.default_rng(0).standard_normal(shape).astype(dtype)
+    assert np.array_equal(function(np.asfortranarray(z)), function(z))
+    assert np.array_equal(function(z.T.copy(), axis=0).T, function(z))
+
+
+@both_dtypes
 def test_special_values(dtype):
     inf, nan, most = np.inf, np.nan, np.finfo(dtype).max
     z = np.array([-inf, -most, most, inf, nan], dtype)

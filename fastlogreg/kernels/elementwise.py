@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from .compilation import inlined
 from .elementary import exp_minus, log, log1p
 from .links import sigmoid_of, softplus_of
-from .memory import load, load_up_to, release, scratch, store, store_up_to
+from .memory import at, load, load_up_to, release, scratch, store, store_up_to
 from .parallel import Team, next_part, work
 from .simd import (
     call_llvm,
@@ -39,6 +39,7 @@ class Normalise(NamedTuple):
     """Softmax of each row of `width` values."""
 
     values: np.ndarray  # flat
+    columns: np.ndarray  # if not empty, the input column by column; `values` then views `out`
     width: int
     logarithms: bool
     out: np.ndarray
@@ -115,6 +116,16 @@ def _exp_of_difference(z: Any, largest: Any) -> Any:
     return where(e > 0.0, e - e * error, e)
 
 
+@inlined
+def _gather_rows(job: Normalise, begin: int, stop: int) -> None:
+    """Transpose a few rows at a time, which stay in the cache."""
+    n_rows = len(job.out) // job.width
+    for first in range(begin, stop, 64):
+        for j in range(job.width):
+            for row in range(first, min(first + 64, stop)):
+                store(job.out, row * job.width + j, at(job.columns, j * n_rows + row))
+
+
 @work.register(Normalise)
 def normalise_parts(job: Normalise, queue: Any, team: Team) -> None:
     values, width, out = job.values, job.width, job.out
@@ -122,7 +133,10 @@ def normalise_parts(job: Normalise, queue: Any, team: Team) -> None:
     powers, zeros = scratch(out, 1, width + step), splat(0, out)
     part = next_part(queue)
     while part < job.n_parts:
-        for row in range(n_rows * part // job.n_parts, n_rows * (part + 1) // job.n_parts):
+        begin, stop = n_rows * part // job.n_parts, n_rows * (part + 1) // job.n_parts
+        if job.columns.size:
+            _gather_rows(job, begin, stop)
+        for row in range(begin, stop):
             start, largest = row * width, splat(-math.inf, out)
             for j in range(0, width, step):
                 z = _keep_first(load_up_to(values, start + j, width - j, out), width - j, largest)

@@ -14,7 +14,7 @@ from .planning import Plan
 # Damping of the Hessian. It must exceed the rounding errors, and it hides flatter directions.
 COARSE, FINE, FINEST = 1e-6, 1e-10, 1e-14
 # Without a Hessian, before turning to conjugate gradients: for two classes, and for more.
-QUASI_NEWTON_STEPS = 60, 25
+QUASI_NEWTON_STEPS = 120, 25
 
 
 class Curvature:
