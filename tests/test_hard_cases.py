@@ -107,7 +107,9 @@ def test_one_wild_value_among_many_classes(sentinel, l1_ratio, dtype):
         X, y = make_data(400, 3, 6, seed=seed)
         X[17, 0] = sentinel
         X = X.astype(dtype)
-        assert gap(LogisticRegression(l1_ratio=l1_ratio).fit(X, y), X, y) <= 1e-6
+        model = LogisticRegression(l1_ratio=l1_ratio)
+        assert gap(model.fit(X, y), X, y) <= 1e-6
+        assert gap(model.fit_batches([(X[:99], y[:99]), (X[99:], y[99:])]), X, y) <= 1e-6
 
 
 def test_columns_classes_and_weights_that_a_sample_misses():

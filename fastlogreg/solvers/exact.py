@@ -60,7 +60,10 @@ def _start_at_hand(objective: Objective, sample: Source, gap: float) -> np.ndarr
     start = objective.null_model()
     if sample.n_rows < min(5 * start.size, objective.source.n_rows / 2):
         return start  # their optimum would be mostly noise
-    return solve(objective.on(sample), None, max(gap, 1e-6), 30).point.coefficients
+    on_sample = objective.on(sample)
+    start = solve(on_sample, None, max(gap, 1e-6), 30).point.coefficients
+    objective.precision = on_sample.precision
+    return start
 
 
 def _on_sample(objective: Objective, sample: Source) -> Objective:

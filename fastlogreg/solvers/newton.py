@@ -165,7 +165,9 @@ class Newton:
             n_idle, values = 0, [point.value]
             if not exact:
                 curvature.improve(objective, point)
-            elif remaining > goal and (sharper := curvature.sharpen(objective, point)):
+            elif remaining <= goal and curvature.assumed is None:
+                curvature.assumed = model.diagonal, True  # so that the claim is verified
+            elif sharper := curvature.sharpen(objective, point):
                 point = sharper
             else:
                 close = remaining <= max(goal, ROUNDING_LEVEL * point.value)
