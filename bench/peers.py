@@ -161,8 +161,7 @@ def snapml(problem, dual):
     }
 
     def fit(tol):
-        model = LogisticRegression(dual=dual, tol=tol, **settings)
-        model.fit(problem.X, problem.y, problem.sample_weight)
+        model = LogisticRegression(dual=dual, tol=tol, **settings).fit(problem.X, problem.y)
         return Solution.of(model, problem.C)
 
     return fit
@@ -246,6 +245,7 @@ def solvers_for(problem):
             special = [by_adelie, by_glum("irls-cd")] * binary
         loops = [Solver("scikit-learn", n, partial(scikit_learn_path, solver=n)) for n in names]
         return special + loops
+    unweighted = problem.sample_weight is None  # Snap ML takes no weights
     primal = Solver("snapml", "primal", partial(snapml, dual=False), 1e-2)
     if problem.l1_ratio:
         pure_lasso = binary and problem.l1_ratio == 1
@@ -254,7 +254,7 @@ def solvers_for(problem):
             (stock("liblinear"), pure_lasso),
             (by_adelie, pure_lasso),
             (Solver("skglm", "prox-newton", skglm), pure_lasso),
-            (primal, pure_lasso),
+            (primal, pure_lasso and unweighted),
             (stock("saga", 1e-2), True),
         ]
     else:
@@ -270,10 +270,10 @@ def solvers_for(problem):
             (stock("newton-cg", 1e-4), True),
             (stock("newton-cholesky"), n_coefs > 500 and hessian_fits),
             (stock("newton-cg", 1e-4, "scikit-learn-intelex"), is_dense),
-            (Solver("snapml", "dual", partial(snapml, dual=True), 1e-2), binary),
+            (Solver("snapml", "dual", partial(snapml, dual=True), 1e-2), binary and unweighted),
             (stock("lbfgs", 1e-4), True),
             (by_glum("lbfgs"), binary and not hessian_fits),
-            (primal, binary),
+            (primal, binary and unweighted),
             (stock("liblinear"), binary),
             (dual, binary and not is_dense),
             (stock("sag", 1e-2), True),
