@@ -89,7 +89,11 @@ class Curvature:
         model = self.model_for(objective)
         plan = Plan(model.detail, model.source.n_rows)
         if isinstance(model, Hessian) and point.value < 0.75 * self._value_by_then:
-            return plan  # it is out of date, which more rows would not mend
+            # It is out of date, which more rows would not mend. But every fit falls that far from
+            # zero slopes, and with two classes a larger sample is cheap.
+            assert self._built_at is not None
+            if objective.shape[1] > 1 or self._built_at[1:].any():
+                return plan
         spent = objective.rows_read[0] / objective.source.n_rows * planning.pass_cost(objective)
         return planning.next_plan(objective, plan, spent)
 
