@@ -208,6 +208,8 @@ class Block(Source):
             if head > self.matrix.n_numeric:
                 levels = np.arange(1 + self.matrix.n_numeric, 1 + head)
                 grams[:, levels, levels] = grams[:, 0, levels]
+            if isinstance(self.matrix, SparseMatrix):
+                grams[:, 1:, 1:] += upper[:, 1 : 1 + d, :d].swapaxes(1, 2)
             square = grams[:, :, : 1 + head]
             np.copyto(square, square.swapaxes(1, 2), where=_below_diagonal(1 + head))
         return sums

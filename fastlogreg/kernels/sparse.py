@@ -134,8 +134,7 @@ def add_sparse_gram(X: Sparse, tile: Tile, count: int, out: Any) -> None:
             a, value = at(X.indices, entry), at(X.data, entry)
             weighted = value * at(tile.pair_weights, (0, i))
             add_to(out, (0, a), weighted)
-            add_to(out, (1 + a, a), weighted * value)
+            # Columns may come in any order, so the caller adds the result to its transpose.
+            add_to(out, (1 + a, a), weighted * value / 2)
             for later in range(entry + 1, stop):
-                b, product = at(X.indices, later), weighted * at(X.data, later)
-                # A repeated entry meets itself in both orders.
-                add_to(out, (1 + min(a, b), max(a, b)), 2 * product if a == b else product)
+                add_to(out, (1 + a, at(X.indices, later)), weighted * at(X.data, later))

@@ -93,5 +93,6 @@ def add_columns(X: Any, tile: Tile, count: int, n_scores: int, out: Any) -> None
 def add_gram(X: Any, tile: Tile, count: int, out: Any) -> None:
     """out[0] += sum of h * row, and out[1 + a] += sum of h * row[a] * row.
 
-    h is `tile.pair_weights`. Of out[1 + a], only entries from column a on are meaningful.
+    h is `tile.pair_weights`. Of out[1 + a], only entries from column a on are meaningful. Sparse
+    rows instead give a square that must be added to its transpose.
     """
