@@ -204,6 +204,13 @@ def test_rare_columns_beyond_float64_are_not_passed_off_as_converged(dtype):
     assert gap(model, X, y) < (1e-6 if model.converged_ else 1e-4)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_elastic_net_on_nearly_constant_float32_columns_without_an_intercept(seed):
+    X, y = make_data(300, 19, seed=seed, rho=0.9, density=0.02)
+    X = ((X + 100) * 10 ** np.random.default_rng(seed).uniform(1, 2, 19)).astype(np.float32)
+    assert gap(LogisticRegression(l1_ratio=0.5, fit_intercept=False).fit(X, y), X, y) <= 1e-6
+
+
 def test_float32_with_an_optimum_near_zero():
     X, y = make_data(17, 20, seed=1)
     X = (X * 1e12).astype(np.float32)

@@ -119,7 +119,8 @@ class Newton:
         floor = SEPARATED * objective.null_value() if objective.penalty.has_free_slopes else 0.0
         while point.value > floor:
             # float32 passes flush losses below 1e-26 to zero, which a value this small would feel.
-            if point.value < 1e-14:
+            # And a Hessian that needs this many steps is too coarse for nearly collinear columns.
+            if point.value < 1e-14 or (len(values) > 30 and isinstance(curvature.model, Hessian)):
                 point = curvature.in_float64(objective, point)
             curvature.cover(objective, point)
             model, goal = curvature.model_for(objective), gap * point.value
