@@ -1,9 +1,9 @@
 """Fast, exact logistic regression: a drop-in for scikit-learn's, built on Numba."""
 
 from . import plot
-from .cv import LogisticRegressionCV
-from .data.parquet import parquet_batches
-from .estimator import LogisticRegression
+from .estimators.cv import LogisticRegressionCV
+from .estimators.logistic import LogisticRegression
+from .estimators.path import logistic_regression_path
 from .functions import (
     binary_cross_entropy,
     categorical_cross_entropy,
@@ -16,7 +16,7 @@ from .functions import (
 )
 from .inference.separation import SeparationWarning
 from .inference.table import Summary
-from .path import logistic_regression_path
+from .remote.parquet import parquet_batches
 from .warm_up import warmup
 
 __all__ = [

@@ -9,18 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from .data.block import Block
-from .data.inputs import read_training
-from .data.known_labels import encode_known
-from .data.labels import class_totals
-from .data.matrices import FLOAT32, FLOAT64
-from .data.problem import check_lengths, from_public
-from .data.source import Request
-from .data.weights import checked_offsets, checked_weights
+from .costs import VALUE_COST
 from .kernels import elementwise
-from .kernels.parallel import count_parts, read_only, run
-
-VALUE_COST = 3  # processor cycles
+from .kernels.runtime.parallel import count_parts, read_only, run
+from .read.inputs import read_training
+from .read.known_labels import encode_known
+from .read.labels import class_totals
+from .read.problem import check_lengths, from_public
+from .read.weights import checked_offsets, checked_weights
+from .sources.block import Block
+from .sources.matrices import FLOAT32, FLOAT64
+from .sources.source import Request
 
 
 def _floats(values: Any) -> np.ndarray:

@@ -3,7 +3,7 @@
 import inspect
 import warnings
 
-INSIDE = f"{__package__}.", "sklearn.callback."  # the latter wraps `fit`
+INSIDE = f"{__package__}.", "sklearn.callback.", "contextlib"  # the last two wrap our functions
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

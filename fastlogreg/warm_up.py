@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .cv import LogisticRegressionCV
-from .data.labels import encode_labels
-from .estimator import LogisticRegression
+from .estimators.cv import LogisticRegressionCV
+from .estimators.logistic import LogisticRegression
+from .read.labels import encode_labels
 
 LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse": sparse.csr_matrix}
 

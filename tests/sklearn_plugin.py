@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from sklearn import linear_model
 
 import fastlogreg
-from fastlogreg.versions import VERSION
+from fastlogreg.estimators.versions import VERSION
 from tests.sklearn_exclusions import EXCLUDED, EXCLUDED_BEFORE_1_8
 
 

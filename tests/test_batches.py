@@ -15,8 +15,8 @@ import pytest
 from scipy import sparse
 
 from fastlogreg import LogisticRegression, parquet_batches
-from fastlogreg.data import parquet, reservoir
-from fastlogreg.data.stream import Stream
+from fastlogreg.remote import parquet, reservoir
+from fastlogreg.remote.stream import Stream
 from tests.reference import Reference, gap, make_data
 
 

@@ -14,10 +14,10 @@ from scipy import sparse
 from statsmodels.api import Logit
 
 from fastlogreg import LogisticRegression
-from fastlogreg.cv import LogisticRegressionCV
-from fastlogreg.data import reservoir
-from fastlogreg.data.partitions import Partitions
-from fastlogreg.path import logistic_regression_path
+from fastlogreg.estimators.cv import LogisticRegressionCV
+from fastlogreg.estimators.path import logistic_regression_path
+from fastlogreg.remote import reservoir
+from fastlogreg.remote.partitions import Partitions
 from tests.reference import gap, make_data
 from tests.test_batches import make_table
 

@@ -15,9 +15,9 @@ from sklearn import linear_model
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency
 
 from fastlogreg import LogisticRegression
-from fastlogreg.data import categories
-from fastlogreg.data.inputs import read_like, read_training
-from fastlogreg.data.schema import merge_schemas
+from fastlogreg.read import categories
+from fastlogreg.read.inputs import read_like, read_training
+from fastlogreg.read.schema import merge_schemas
 from tests.reference import gap, make_data
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -6,13 +6,13 @@ import pytest
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
-from fastlogreg.data.block import Block
-from fastlogreg.data.matrices import Category, RowMatrix, SparseMatrix, TableMatrix
-from fastlogreg.data.source import Detail, Request
 from fastlogreg.kernels import elementary
-from fastlogreg.kernels.memory import load, store
-from fastlogreg.kernels.simd import lanes
+from fastlogreg.kernels.runtime.memory import load, store
+from fastlogreg.kernels.runtime.simd import lanes
 from fastlogreg.solvers.linear import assemble
+from fastlogreg.sources.block import Block
+from fastlogreg.sources.matrices import Category, RowMatrix, SparseMatrix, TableMatrix
+from fastlogreg.sources.source import Detail, Request
 
 
 def table(X, rng):

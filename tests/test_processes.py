@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastlogreg
 from fastlogreg import LogisticRegression
-from fastlogreg.kernels import parallel
+from fastlogreg.kernels.runtime import parallel
 from tests.reference import make_data
 
 ROOT = Path(__file__).parent.parent
@@ -53,7 +53,7 @@ def thread_settings():
 def test_results_are_identical_at_any_thread_count():
     code = """
 from scipy import sparse
-from fastlogreg.kernels import parallel
+from fastlogreg.kernels.runtime import parallel
 parallel.TIME_SLICE = 0  # use the threads even on a busy machine
 for n_classes in 2, 3:
     X, y = make_data(60_000, 10, n_classes)
@@ -181,7 +181,7 @@ def test_cache_survives_races_damage_and_upgrades(installed):
 def test_no_writable_folder(installed):
     package, run = installed
     # Permissions do not stop root, but a file in a folder's place does.
-    blocked = package / "kernels" / "__pycache__"
+    blocked = package / "kernels" / "runtime" / "__pycache__"
     blocked.touch()
     assert run(HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == 0.5
 
@@ -194,9 +194,9 @@ def test_kernels_pass_with_bounds_checks():
     assert " passed" in output
     code = """
 import pytest
-from fastlogreg.data.block import Block
-from fastlogreg.data.matrices import RowMatrix
-from fastlogreg.data.source import Request
+from fastlogreg.sources.block import Block
+from fastlogreg.sources.matrices import RowMatrix
+from fastlogreg.sources.source import Request
 X = X.astype(np.float32)
 short = Block(RowMatrix(X), y[:-1].astype(np.uint8), np.ones(2))
 with pytest.raises(RuntimeError, match="bounds"):
@@ -208,7 +208,7 @@ with pytest.raises(RuntimeError, match="bounds"):
 def test_warmup_leaves_nothing_to_compile():
     code = """
 import fastlogreg
-from fastlogreg.kernels import parallel
+from fastlogreg.kernels.runtime import parallel
 fastlogreg.warmup(dtypes=[np.float32], layouts=["rows"], n_classes=[2])
 parallel._launch.disable_compile()
 X = X.astype(np.float32)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastlogreg import LogisticRegression, LogisticRegressionCV, saving
+from fastlogreg import LogisticRegression, LogisticRegressionCV
+from fastlogreg.estimators import saving
 from tests.reference import make_data
 
 SAVED = sorted((Path(__file__).parent / "saved").glob("format-*/*.pickle"))

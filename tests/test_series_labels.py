@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from sklearn.utils import column_or_1d
 
-from fastlogreg.data.labels import encode_labels
+from fastlogreg.read.labels import encode_labels
 
 WORDS, NUMBERS = ["yes", "no", "a rare one"], [5, -1, 3]
 FORMS = {

@@ -9,16 +9,27 @@ import fastlogreg
 
 PACKAGE = Path(fastlogreg.__file__).parent
 LAYERS = [
-    {"kernels", "notices"},
-    {"data"},
-    {"penalty", "objective"},
+    {"costs", "notices"},
+    {"kernels"},
+    {"sources"},
+    {"read"},
+    {"remote"},
+    {"objective"},
     {"solvers"},
-    {"inference", "training", "parameters"},
-]  # every other module is the public surface, which may import any
+    {"inference"},
+    {"engine"},
+    {"estimators"},
+    {"__init__", "functions", "plot", "warm_up"},
+]
+# The numerical layers see a `Source`, and nothing of where its rows came from.
+HIDDEN = {"objective": {"read", "remote"}, "solvers": {"read", "remote"}}
+every_module = pytest.mark.parametrize(
+    "path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: str(path.relative_to(PACKAGE))
+)
 
 
 def layer(name):
-    return next((i for i, names in enumerate(LAYERS) if name in names), len(LAYERS))
+    return next(i for i, names in enumerate(LAYERS) if name in names)
 
 
 def imports(path):
@@ -33,12 +44,16 @@ def imports(path):
             yield from ([*base, *module, alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize("path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: path.name)
+@every_module
 def test_imports(path):
     own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
     for name in imports(path):
         if name[0] == "fastlogreg":
-            assert layer(name[1]) <= layer(own), name
+            assert layer(name[1]) <= layer(own) and name[1] not in HIDDEN.get(own, ()), name
         if name[0] == "sklearn":
-            assert own not in ("kernels", "objective", "penalty"), name
+            assert own not in ("kernels", "sources", "objective"), name
+            assert own == "estimators" or name[1] in ("exceptions", "utils"), name
             assert not any(part.startswith("_") and not part.endswith("__") for part in name), name
+        if name[0] in ("numba", "llvmlite"):
+            assert own == "kernels", name
+            assert name[1:2] != ["core"] or path.parent.name == "runtime", name

@@ -14,8 +14,8 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from fastlogreg import LogisticRegression, LogisticRegressionCV
-from fastlogreg.inference import rows
 from fastlogreg.inference.separation import SeparationWarning
+from fastlogreg.sources import rows
 from tests.reference import Reference, make_data
 
 LAYOUTS = [np.asarray, np.asfortranarray, sparse.csr_array]

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from fastlogreg import LogisticRegression, LogisticRegressionCV, logistic_regression_path
-from fastlogreg.data.epochs import DualAscent
+from fastlogreg.sources.epochs import DualAscent
 
 
 def documents(n_classes, n_rows=300, n_words=4000, seed=0):

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, softmax
 
-from ..data.block import Block
-from ..objective import Objective
-from . import rows
+from ..objective.function import Objective
+from ..sources import rows
+from ..sources.block import Block
 
 
 def cluster_codes(clusters: Any, n_rows: int) -> np.ndarray:

@@ -6,14 +6,14 @@ import operator
 import numpy as np
 from scipy.special import expit
 
-from ..data.block import Block
-from ..data.source import Detail
-from ..objective import Objective, Point
+from ..objective.function import Objective, Point
 from ..solvers import exact
 from ..solvers.line_search import line_search
 from ..solvers.models import Hessian
 from ..solvers.newton import Report, Solution, Status
-from . import rows
+from ..sources import rows
+from ..sources.block import Block
+from ..sources.source import Detail
 from .information import Information, check_size, free_coefficients, hessian_of
 from .separation import find_separation
 

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from ..data.source import Sums
-from ..objective import Objective
+from ..objective.function import Objective
 from ..solvers.linear import assemble
 from ..solvers.models import completed
+from ..sources.source import Sums
 
 MAX_COEFFICIENTS = 5000  # a Hessian of this size takes 200 MB, and several copies are made
 # A column is collinear if the others leave less than this share of its variance unexplained.

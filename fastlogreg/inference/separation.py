@@ -12,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..data.block import Block
-from ..data.matrices import FLOAT32, FLOAT64
-from ..data.problem import Problem
-from ..data.source import Detail, Request, Source
 from ..notices import warn
-from ..objective import Objective, Point
+from ..objective.function import Objective, Point
+from ..read.problem import Problem
 from ..solvers import exact, planning
 from ..solvers.line_search import line_search
 from ..solvers.newton import Solution, Status
-from . import rows
+from ..sources import rows
+from ..sources.block import Block
+from ..sources.matrices import FLOAT32, FLOAT64
+from ..sources.source import Detail, Request, Source
 from .information import COLLINEAR, Information, against_first, free_coefficients, hessian_of
 
 MAX_FACTORED = 2000  # coefficients; beyond them a Hessian would cost far more than the fit

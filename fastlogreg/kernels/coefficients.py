@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .memory import add_to, at, load, load_up_to, release, scratch, store, store_up_to
-from .parallel import Team, count_parts, next_part, run, work
-from .simd import lanes, splat, total
+from .runtime.memory import add_to, at, load, load_up_to, release, scratch, store, store_up_to
+from .runtime.parallel import Team, count_parts, next_part, run, work
+from .runtime.simd import lanes, splat, total
 
 
 class Descend(NamedTuple):

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import links
-from .compilation import inlined
-from .memory import add_to, at, load_up_to, release, store
-from .parallel import Team, work
 from .passes import Model, Scan, Targets, load_tile, row_at
-from .simd import lanes, splat, total
+from .runtime.compilation import inlined
+from .runtime.memory import add_to, at, load_up_to, release, store
+from .runtime.parallel import Team, work
+from .runtime.simd import lanes, splat, total
 from .sparse import entries
 from .tiles import Tile, add_columns, new_tile
 

@@ -7,8 +7,8 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from .compilation import inlined
-from .simd import call_llvm, emit, llvm_name, magnitude, splat, where
+from .runtime.compilation import inlined
+from .runtime.simd import call_llvm, emit, llvm_name, magnitude, splat, where
 
 # ln 2 in two pieces. The first has few enough bits that its product with an exponent is exact.
 _LN2_HIGH = 0.693359375

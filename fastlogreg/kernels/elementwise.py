@@ -7,12 +7,12 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from .compilation import inlined
 from .elementary import exp_minus, log, log1p
 from .links import sigmoid_of, softplus_of
-from .memory import at, load, load_up_to, release, scratch, store, store_up_to
-from .parallel import Team, next_part, work
-from .simd import (
+from .runtime.compilation import inlined
+from .runtime.memory import at, load, load_up_to, release, scratch, store, store_up_to
+from .runtime.parallel import Team, next_part, work
+from .runtime.simd import (
     call_llvm,
     emit,
     lanes,

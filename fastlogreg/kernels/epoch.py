@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import links
-from .compilation import generic, inlined, kernel
-from .memory import add_to, at, release, store
-from .parallel import Team, work
 from .passes import Model, Scan, Targets, load_tile, tile_count
 from .rows import Rows
+from .runtime.compilation import generic, inlined, kernel
+from .runtime.memory import add_to, at, release, store
+from .runtime.parallel import Team, work
 from .sparse import Sparse
 from .table import Table
 from .tiles import Tile, add_columns, new_tile, stage

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compilation import inlined, kernel
-from .memory import add_to, at, store
-from .parallel import Team, next_part, work
+from .runtime.compilation import inlined, kernel
+from .runtime.memory import add_to, at, store
+from .runtime.parallel import Team, next_part, work
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compilation import generic, inlined
 from .elementary import exp_minus, exp_minus_flushed, log1p
-from .memory import load, store
-from .simd import lanes, magnitude, splat, total, where
+from .runtime.compilation import generic, inlined
+from .runtime.memory import load, store
+from .runtime.simd import lanes, magnitude, splat, total, where
 from .tiles import Tile
 
 

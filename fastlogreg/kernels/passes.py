@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import links
-from .compilation import inlined, kernel
 from .links import line_total
-from .memory import add_to, at, load, load_up_to, release, store
-from .parallel import Team, next_part, work
-from .simd import lanes, splat
+from .runtime.compilation import inlined, kernel
+from .runtime.memory import add_to, at, load, load_up_to, release, store
+from .runtime.parallel import Team, next_part, work
+from .runtime.simd import lanes, splat
 from .tiles import Tile, TileShape, add_columns, add_gram, add_margins, new_tile, stage
 
 

@@ -6,9 +6,9 @@ loop has a remainder. Sums run in the tile's dtype, and are added to `out` in it
 
 from typing import Any
 
-from .compilation import inlined, kernel
-from .memory import add_to, at, load
-from .simd import four_totals, lanes, splat
+from .runtime.compilation import inlined, kernel
+from .runtime.memory import add_to, at, load
+from .runtime.simd import four_totals, lanes, splat
 
 BLOCK = 4  # rows that a product takes at once
 SPAN = 32  # values that it takes at once along a row, at most: two registers of float32

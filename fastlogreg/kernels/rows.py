@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import tiles
-from .compilation import inlined, kernel
-from .memory import CACHE_LINE, add_to, address_of, at, load, load_up_to, prefetch, store
 from .products import BLOCK, combine, combine_one, dots
-from .simd import four_totals, lanes, splat, total
+from .runtime.compilation import inlined, kernel
+from .runtime.memory import CACHE_LINE, add_to, address_of, at, load, load_up_to, prefetch, store
+from .runtime.simd import four_totals, lanes, splat, total
 from .tiles import GRADIENT, MEANS, SQUARES, Tile
 
 START, AHEAD = range(2)  # in `Tile.notes`: where the stretch begins, and where the next one does

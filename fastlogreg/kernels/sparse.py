@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import tiles
-from .compilation import inlined
-from .memory import CACHE_LINE, add_to, address_of, at, load, prefetch, store
-from .simd import lanes, splat
+from .runtime.compilation import inlined
+from .runtime.memory import CACHE_LINE, add_to, address_of, at, load, prefetch, store
+from .runtime.simd import lanes, splat
 from .tiles import GRADIENT, SQUARES, Tile
 
 GROUP = 3  # vectors of scores that one reading of a row serves

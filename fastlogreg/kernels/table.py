@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import tiles
-from .compilation import inlined, kernel
-from .memory import add_to, at, float_at, load, load_centred, load_column, prefetch, store
 from .products import BLOCK, combine, combine_one, dots
-from .simd import four_totals, lanes, splat
+from .runtime.compilation import inlined, kernel
+from .runtime.memory import add_to, at, float_at, load, load_centred, load_column, prefetch, store
+from .runtime.simd import four_totals, lanes, splat
 from .tiles import GRADIENT, MEANS, SQUARES, Tile
 
 STEP, ITEMSIZE, KIND, SLOT_OF_ZERO = range(4)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compilation import generic, kernel
-from .memory import scratch
 from .products import BLOCK, SPAN, padded
+from .runtime.compilation import generic, kernel
+from .runtime.memory import scratch
 
 GRADIENT, SQUARES, MEANS = range(3)  # what `add_columns` sums
 

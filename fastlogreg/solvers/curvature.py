@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..data.matrices import FLOAT32
-from ..data.source import Detail, Source, Sums
-from ..objective import Objective, Point
+from ..objective.function import Objective, Point
+from ..sources.matrices import FLOAT32
+from ..sources.source import Detail, Source, Sums
 from . import planning
 from .models import Blocks, Diagonal, Hessian, Model
 from .planning import Plan

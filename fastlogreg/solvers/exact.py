@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from ..data.source import Detail, Source
-from ..objective import Objective, Point
-from ..penalty import Penalty
-from . import dual, planning
+from ..objective.function import Objective, Point
+from ..objective.penalty import Penalty
+from ..sources.source import Detail, Source
+from . import planning
 from .models import SAFETY
 from .newton import FINEST_IN_FLOAT32, Newton, Report, Solution, Status
 from .planning import Plan
+from .stochastic import dual
 
 GROWTH = 8  # from one sample to the next
 FIRST_WORKING_SET = 50

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from ..objective import Point
+from ..objective.function import Point
 from .linear import Operator
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..kernels.coefficients import Descend
-from ..kernels.parallel import run
-from ..penalty import Penalty
+from ..kernels.runtime.parallel import run
+from ..objective.penalty import Penalty
 from .linear import Factor, Operator
 
 MAX_SOLVES = 200  # in one step

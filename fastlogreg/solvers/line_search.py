@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..data.matrices import FLOAT32
-from ..data.source import Detail
-from ..objective import Objective, Point
+from ..objective.function import Objective, Point
+from ..sources.matrices import FLOAT32
+from ..sources.source import Detail
 
 
 def rounding(objective: Objective) -> float:

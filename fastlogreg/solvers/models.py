@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ..data.matrices import FLOAT32
-from ..data.source import Detail, Source, Sums
 from ..kernels.coefficients import CentredDiagonal
-from ..objective import Objective, Point
+from ..objective.function import Objective, Point
+from ..sources.matrices import FLOAT32
+from ..sources.source import Detail, Source, Sums
 from . import lasso
 from .history import History
 from .linear import TINY, Factor, Operator, assemble, conjugate_gradients

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.matrices import FLOAT32
-from ..data.source import Detail
-from ..objective import Objective, Point
+from ..objective.function import Objective, Point
+from ..sources.matrices import FLOAT32
+from ..sources.source import Detail
 from . import planning
 from .curvature import Curvature, ratios
 from .line_search import find_leap, line_search, moved, rounding, slope

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from ..data.source import CALL_COST, Detail, Source
-from ..objective import Objective
+from ..costs import CALL_COST
+from ..objective.function import Objective
+from ..sources.source import Detail, Source
 
 MAX_FACTORED = 3000  # coefficients: a larger Cholesky factor is too slow to answer Ctrl-C
 MAX_ENTRIES = 16_000_000  # of a Hessian

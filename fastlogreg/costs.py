@@ -1,0 +1,54 @@
+"""Machine constants, in rough processor cycles on one core unless they say otherwise.
+
+They were measured on an AMD EPYC with AVX-512. They only choose between methods and cut work into
+parts, so a value that is wrong for another machine costs time there, and never accuracy.
+"""
+
+CYCLES_PER_SECOND = 2e9
+
+# Threads
+PART_COST = 150_000  # less work than this does not repay waking a thread
+LAUNCH_COST = 400_000_000  # Python must regain control this often, to answer Ctrl-C
+TIME_SLICE = 0.01  # seconds that a scheduler may keep a thread waiting
+
+# Passes
+CALL_COST = 250_000  # the Python around one pass
+COEFFICIENT_COST = 100  # the NumPy arithmetic on one coefficient that goes with a pass
+READ_COST = 25  # fetching and decoding rows, in passes over the same rows in memory
+VALUE_COST = 3  # one exponential or logarithm
+STEP_COST = 500  # a compiled step of SGD, beside its rows
+SCATTERED_PASSES = 12  # an epoch of compiled steps, in passes: its rows are out of order
+
+# Linear algebra
+FACTOR_CALL_COST = 100_000  # the Python around one factorisation
+ENTRY_COST = 60  # assembling and copying one entry of a Hessian
+CUBE_COST = 1 / 20  # a Cholesky factorisation, for each unit of its size cubed
+QR_COST = 1 / 2  # a QR factorisation, for each unit of rows times columns squared
+
+
+def dense_row_cost(n_bytes: int, n_scores: int) -> float:
+    """The numeric columns of one row in a gradient pass."""
+    products = 0 if n_scores == 1 else (n_bytes + 64) * n_scores / 40
+    return 6 + n_bytes / 8 + products + 3 * n_scores
+
+
+def dense_gram_cost(n_columns: int, itemsize: int) -> float:
+    """The numeric columns of one row in one Gram matrix."""
+    return 8 + n_columns * (n_columns / 2 + 24) * itemsize / 70
+
+
+def category_row_cost(n_categories: int, n_scores: int) -> float:
+    return n_categories * (2 + 4 * n_scores)
+
+
+def category_gram_cost(n_categories: int, n_numeric: int) -> float:
+    return 2.5 * n_categories * (1 + n_numeric + n_categories / 2)
+
+
+def sparse_row_cost(n_entries: float, n_scores: int) -> float:
+    return 25 + 4 * n_scores + n_entries * (4 if n_scores == 1 else 4 + n_scores)
+
+
+def sparse_gram_cost(n_entries: float, n_entries_squared: float) -> float:
+    """From the means of both over the rows."""
+    return 20 + 4 * n_entries + 2 * n_entries_squared

@@ -1,1 +1,0 @@
-"""From what users bring to sources of sums over rows. Nothing here knows of optimisation."""

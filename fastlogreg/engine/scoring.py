@@ -1,0 +1,58 @@
+"""Score many models on held-out rows in one read of them, where the metric allows it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..sources.block import Block
+
+MAX_LOSS = -np.log(np.finfo(np.float64).eps)  # scikit-learn's `log_loss` clips probabilities there
+SCORES_AT_ONCE = 32
+ROWS_AT_ONCE = 1 << 14
+
+# From margins of shape (rows, models, scores) and class codes, values of shape (rows, models).
+Metric = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def _neg_log_loss(margins: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    if margins.shape[2] == 1:
+        against = margins[:, :, 0] * (1 - 2.0 * codes)[:, None]
+        odds = np.exp(np.minimum(against, MAX_LOSS, out=against), out=against)
+        return np.negative(np.log1p(odds, out=odds), out=odds)
+    against = margins - margins[np.arange(len(codes)), :, codes][:, :, None]
+    odds = np.exp(np.minimum(against, MAX_LOSS, out=against), out=against)
+    return -np.minimum(np.log(odds @ np.ones(margins.shape[2])), MAX_LOSS)
+
+
+def _accuracy(margins: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    predicted = margins[:, :, 0] > 0 if margins.shape[2] == 1 else margins.argmax(axis=2)
+    return predicted == codes[:, None]
+
+
+METRICS: dict[str, Metric] = {"neg_log_loss": _neg_log_loss, "accuracy": _accuracy}
+
+
+def held_out_scores(
+    block: Block, rows: np.ndarray, weights: np.ndarray | None, models: np.ndarray, metric: Metric
+) -> np.ndarray:
+    """Each model's mean over `rows`, which `weights` go with.
+
+    `models` holds uncentred coefficients of shape (models, 1 + columns, scores).
+    """
+    weights = np.ones(len(rows)) if weights is None else weights
+    if not weights.any():
+        raise ValueError("cv gave a fold whose test rows all have a weight of zero.")
+    labels, offsets = block.targets.labels, block.targets.offsets
+    totals, count = np.zeros(len(models)), max(1, SCORES_AT_ONCE // block.n_scores)
+    for first in range(0, len(models), count):
+        group = slice(first, first + count)
+        stacked = np.hstack(list(models[group]))
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            piece = slice(start, start + ROWS_AT_ONCE)
+            some = rows[piece]
+            margins = block.in_runs(some, 1, len(some)).margins(stacked, np.zeros(block.n_columns))
+            margins = margins.reshape(len(some), -1, block.n_scores)
+            if offsets.size:
+                margins += offsets[some, None]
+            totals[group] += weights[piece] @ metric(margins, labels[some])
+    return totals / weights.sum()

@@ -1,0 +1,45 @@
+"""An estimator's parameters as the engine needs them, and the objective that they define."""
+
+import math
+from typing import Any, NamedTuple
+
+from ..objective.function import Objective
+from ..objective.penalty import Penalty
+from ..read.factors import column_factors
+from ..read.inputs import DropFirst
+from ..read.problem import Problem
+
+
+class Settings(NamedTuple):
+    C: float = 1.0
+    l1_ratio: float = 0.0
+    penalty_factor: Any = None
+    fit_intercept: bool = True
+    intercept_scaling: float | None = None  # if the intercept is penalised
+    gap: float = 1e-6
+    max_iter: int = 100
+    firth: bool = False
+    sgd: bool = False
+    batch_size: int | None = None  # None is "auto"
+    learning_rate: float | None = None
+    shuffle: bool = True
+    random_state: Any = None
+
+    @property
+    def drop_first(self) -> DropFirst:
+        """Without a penalty, all levels of a category and the intercept would be collinear."""
+        if not math.isinf(self.C):
+            return DropFirst.NONE
+        return DropFirst.ALL if self.fit_intercept else DropFirst.LATER
+
+
+def penalty_for(problem: Problem, settings: Settings) -> Penalty:
+    """The penalty that goes with the mean loss."""
+    strength = 1 / problem.source.total_weight / settings.C
+    scaling = settings.intercept_scaling if settings.fit_intercept else None
+    factors = column_factors(problem, settings.penalty_factor)
+    return Penalty.elastic_net(strength, settings.l1_ratio, factors, scaling)
+
+
+def objective_for(problem: Problem, settings: Settings) -> Objective:
+    return Objective(problem.source, penalty_for(problem, settings), settings.fit_intercept)

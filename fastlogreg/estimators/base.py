@@ -1,0 +1,164 @@
+"""What both estimators share: reading a training set, keeping the result, and predicting."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ..engine.settings import Settings
+from ..kernels import passes
+from ..read.inputs import read_like, read_training
+from ..read.labels import encode_labels
+from ..read.problem import Problem, from_public, in_memory
+from ..read.weights import checked_offsets
+from ..sources.block import predict
+from ..sources.matrices import FLOAT32, FLOAT64
+from .beyond_memory import is_dask, is_elsewhere, predict_lazily, read_elsewhere
+from .explain import Summarises
+from .export import to_sklearn
+from .fitted import dense_coef, schema_of
+from .parameters import check_parameters, gap_for, thread_limit
+from .saving import Versioned
+from .versions import Callbacks
+
+OPTIONAL_ATTRIBUTES = ("feature_names_in_", "categories_", "stream_state_")
+
+
+class LinearModel(Summarises, Versioned, Callbacks):
+    """Comes before scikit-learn's class among the bases, so that these methods replace its own."""
+
+    classes_: np.ndarray
+    coef_: Any
+    intercept_: np.ndarray
+    categorical_features: Any
+    class_weight: Any
+    fit_intercept: bool
+    intercept_scaling: float
+    max_iter: int
+    multi_class: str
+    n_jobs: int | None
+    n_threads: int | None
+    penalty_factor: Any
+    random_state: Any
+    solver: str
+    tol: float
+
+    def _settings(self) -> Settings:
+        """Those of the model that `coef_` belongs to."""
+        raise NotImplementedError
+
+    def _shared_settings(self) -> Settings:
+        check_parameters(vars(self), type(self).__name__)
+        return Settings(
+            penalty_factor=self.penalty_factor,
+            fit_intercept=bool(self.fit_intercept),
+            intercept_scaling=self.intercept_scaling if self.solver == "liblinear" else None,
+            gap=gap_for(self.tol),
+            max_iter=self.max_iter,
+            sgd=self.solver == "sgd",
+            random_state=self.random_state,
+        )
+
+    def _threads(self) -> int | None:
+        return thread_limit(self.n_threads, self.n_jobs)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, drop_first: int) -> Problem:
+        threads = self._threads()
+        if is_elsewhere(X, y):
+            return read_elsewhere(self, X, y, sample_weight, offset, drop_first, threads)
+        design = read_training(X, self.categorical_features, drop_first)
+        labels = encode_labels(y, threads)
+        return in_memory(design, labels, sample_weight, self.class_weight, offset, threads)
+
+    def _check_multiclass(self, classes: np.ndarray) -> None:
+        if len(classes) > 2 and (self.multi_class == "ovr" or self.solver == "liblinear"):
+            option = "multi_class='ovr'" if self.multi_class == "ovr" else "The 'liblinear' solver"
+            raise ValueError(
+                f"{option} does not support multiclass classification. For one class against the "
+                "rest, wrap the estimator in OneVsRestClassifier."
+            )
+
+    def _describe(
+        self, problem: Problem, coef: np.ndarray, intercept: np.ndarray
+    ) -> dict[str, Any]:
+        """The attributes that prediction needs."""
+        return {
+            "coef_": coef,
+            "intercept_": intercept,
+            "classes_": problem.classes,
+            "n_features_in_": problem.schema.n_features,
+            "feature_names_in_": problem.schema.names,
+            "categories_": problem.schema.categories,
+            "uses_offset_": problem.has_offset,
+            "stream_state_": None,  # it belongs to earlier coefficients
+        }
+
+    def _adopt(self, attributes: dict[str, Any]) -> None:
+        """Become fitted at one stroke, so that a failed fit leaves an earlier one whole."""
+        state = {**vars(self), **attributes}
+        absent = [name for name in OPTIONAL_ATTRIBUTES if state.get(name) is None]
+        self.__dict__ = {name: value for name, value in state.items() if name not in absent}
+
+    @property
+    def coef_names_(self) -> np.ndarray:
+        """A label for each column of `coef_`."""
+        return schema_of(self).coef_names()
+
+    def _predict(self, X: Any, offset: Any, output: int) -> np.ndarray:
+        coef = dense_coef(self)
+        if offset is None and getattr(self, "uses_offset_", False):
+            raise ValueError(
+                "This model was fitted with an offset, so it needs offset= to predict. "
+                "Pass zeros to leave the offset out."
+            )
+        if is_dask(X):
+            return predict_lazily(LinearModel._predict, self, X, offset, output)
+        design = read_like(X, schema_of(self), type(self).__name__, all_levels=False)
+        values = predict(
+            design.matrix,
+            from_public(coef, self.intercept_, design.places),
+            output,
+            FLOAT32 if design.dtype == coef.dtype == FLOAT32 else FLOAT64,
+            checked_offsets(offset, design.matrix.n_rows, len(coef)),
+            self._threads(),
+        )
+        return present(values, output, self.classes_ if output == passes.CLASSES else None)
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Margins, of shape (n_samples,) for two classes and (n_samples, n_classes) for more."""
+        return self._predict(X, offset, passes.MARGINS)
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The likeliest class of each row. A tie goes to the first."""
+        return self._predict(X, offset, passes.CLASSES)
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
+        return self._predict(X, offset, passes.PROBABILITIES)
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Logarithms of `predict_proba`, finite even where the probability underflows."""
+        return self._predict(X, offset, passes.LOG_PROBABILITIES)
+
+    def to_sklearn(self) -> Any:
+        """A fitted `LogisticRegression` of scikit-learn's, which predicts the same without Numba.
+
+        Raises a ValueError for a model with categorical columns or an offset.
+        """
+        check_is_fitted(self, "coef_")
+        return to_sklearn(self, self._settings())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
+        tags.classifier_tags.multi_class = not (
+            self.solver == "liblinear" or self.multi_class == "ovr" or getattr(self, "firth", False)
+        )
+        return tags
+
+
+def present(values: np.ndarray, output: int, classes: Any) -> np.ndarray:
+    """What `data.block.predict` returned, in scikit-learn's shapes."""
+    if output == passes.CLASSES:
+        return np.asarray(classes).take(values)
+    return values[:, 0] if output == passes.MARGINS and values.shape[1] == 1 else values

@@ -1,0 +1,92 @@
+"""How the estimators make a summary."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..engine.settings import Settings, objective_for
+from ..inference.estimate import not_training_data
+from ..inference.information import check_size
+from ..inference.summary import Options, summarise
+from ..inference.table import Summary
+from ..kernels.runtime.parallel import serial_blas
+from ..read.problem import Problem, from_public
+from ..read.schema import check_columns
+from .beyond_memory import is_elsewhere
+from .fitted import dense_coef, schema_of
+
+
+class Summarises:
+    """The `summary` method of both estimators."""
+
+    _read: Callable[..., Problem]
+    _settings: Callable[..., Settings]
+
+    def summary(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        cov_type: str = "nonrobust",
+        clusters: Any = None,
+        alpha: float = 0.05,
+        *,
+        offset: Any = None,
+    ) -> Summary:
+        """Coefficients and odds ratios; without a penalty, also standard errors and p-values.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            The training data. Weights count as frequencies. Batches are passed as X alone.
+        cov_type : {"nonrobust", "HC0", "HC1", "cluster"}, default="nonrobust"
+        clusters : array-like of shape (n_samples,) or None, default=None
+            Each row's group, for `cov_type="cluster"`.
+        alpha : float, default=0.05
+            Intervals have the level 1 - alpha.
+        """
+        options = Options(cov_type, clusters, alpha)
+        _check_request(self, options, in_memory=not is_elsewhere(X, y))
+        settings = self._settings()
+        # Cross-validation reads X once for all its candidates.
+        as_read = settings._replace(C=min(getattr(self, "Cs_", [settings.C])))
+        problem = self._read(X, y, sample_weight, offset, as_read.drop_first)
+        return _summary_of(self, problem, settings, options)
+
+
+def _check_request(model: Any, options: Options, in_memory: bool) -> None:
+    """Refuse a summary that cannot be made, before any data is read."""
+    coef = dense_coef(model)
+    check_size(coef.size + len(coef), "summary")
+    options.check(in_memory=in_memory)
+    if not getattr(model, "refit", True):
+        raise ValueError("summary needs refit=True: an average over folds is the fit of no data.")
+
+
+def _summary_of(model: Any, problem: Problem, settings: Settings, options: Options) -> Summary:
+    _check_same_model(model, problem)
+    coef = dense_coef(model)
+    with serial_blas():
+        objective = objective_for(problem, settings)
+        start = objective.centred(from_public(coef, model.intercept_, problem.places))
+        return summarise(
+            problem,
+            objective,
+            start,
+            options,
+            slack=10 * max(settings.gap, 1e-4 if settings.sgd else 1e-6),
+            use_firth=settings.firth,
+            reweighted=model.class_weight is not None,
+        )
+
+
+def _check_same_model(model: Any, problem: Problem) -> None:
+    schema = problem.schema
+    check_columns(schema_of(model), schema.names, schema.n_features, type(model).__name__)
+    if not np.array_equal(problem.classes, model.classes_):
+        raise not_training_data("y has other classes")
+    if (schema.categories or None) != getattr(model, "categories_", None):
+        raise not_training_data("the categorical columns of X have other levels")
+    if problem.has_offset != getattr(model, "uses_offset_", False):
+        raise not_training_data(f"the fit had {'no' if problem.has_offset else 'an'} offset")

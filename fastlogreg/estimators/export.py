@@ -1,0 +1,36 @@
+"""Turn a fitted model into scikit-learn's own."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+
+from ..engine.settings import Settings
+from .versions import penalty_parameters
+
+SHARED = ("class_weight", "fit_intercept", "intercept_scaling", "max_iter", "random_state", "tol")
+FITTED = ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_")
+
+
+def to_sklearn(model: Any, settings: Settings) -> linear_model.LogisticRegression:
+    if getattr(model, "categories_", None):
+        raise ValueError(
+            "scikit-learn has no equivalent of a model with categorical columns. Encode them with "
+            "OneHotEncoder in a Pipeline, fit that, and convert its last step."
+        )
+    if getattr(model, "uses_offset_", False):
+        raise ValueError("scikit-learn has no equivalent of a model fitted with an offset.")
+    solver = "saga" if settings.l1_ratio else "lbfgs"
+    if model.solver == "liblinear" and settings.l1_ratio in (0, 1) and np.isfinite(settings.C):
+        solver = "liblinear"
+    plain = linear_model.LogisticRegression(
+        solver=solver,
+        **penalty_parameters(settings.C, settings.l1_ratio),
+        **{name: copy.deepcopy(getattr(model, name)) for name in SHARED},
+    )
+    for name in FITTED:
+        if hasattr(model, name):
+            setattr(plain, name, copy.deepcopy(getattr(model, name)))
+    plain.n_iter_ = np.array([np.max(getattr(model, "n_iter_", 0))], np.int32)
+    return plain

@@ -1,0 +1,29 @@
+"""Read a model's attributes. Only `coef_` is needed, as programs that set it by hand expect."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from ..read.schema import Schema
+
+# Each model's level tables. They are kept outside it, since its attributes are plain data.
+_LOOKUPS: WeakKeyDictionary[Any, dict[int, Any]] = WeakKeyDictionary()
+
+
+def dense_coef(model: Any) -> np.ndarray:
+    if not hasattr(model, "coef_"):
+        raise NotFittedError(
+            f"This {type(model).__name__} instance is not fitted yet. Call 'fit' first."
+        )
+    return model.coef_.toarray() if sparse.issparse(model.coef_) else np.atleast_2d(model.coef_)
+
+
+def schema_of(model: Any) -> Schema:
+    names = getattr(model, "feature_names_in_", None)
+    if not getattr(model, "categories_", None):
+        return Schema(dense_coef(model).shape[1], names)
+    lookups = _LOOKUPS.setdefault(model, {})
+    return Schema(model.n_features_in_, names, model.categories_, lookups=lookups)

@@ -1,0 +1,232 @@
+"""`LogisticRegression`."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.metrics import accuracy_score
+
+from ..engine.settings import Settings
+from ..engine.training import train
+from ..read.problem import Problem, from_public
+from ..remote.stream import Stream
+from .fitted import dense_coef
+from .parameters import firth_strength, strength_and_ratio
+from .partial_fit import PartialFit
+from .progress import Progress
+from .versions import with_callbacks
+
+
+class LogisticRegression(PartialFit, linear_model.LogisticRegression):
+    """Logistic regression with scikit-learn's objective and interface, solved exactly.
+
+    With default settings the objective ends within a relative 1e-6 of its optimum, on data as it
+    comes: no scaling is needed. A fit that falls short warns.
+
+    Parameters
+    ----------
+    penalty : {"auto", "l2", "l1", "elasticnet", None}, default="auto"
+        "auto" leaves the choice to `l1_ratio` and `C`.
+    C : float, default=1.0
+        The weight of the loss against the penalty. `np.inf` means no penalty.
+    l1_ratio : float, default=0.0
+        0 is L2, 1 is L1, and anything between is the elastic net.
+    dual : bool, default=False
+        Accepted from scikit-learn. Both forms have the same optimum.
+    tol : float, default=1e-4
+        The fit ends at a relative gap of `min(100 * tol**2, tol)`, or of `tol` with SGD.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        With `solver="liblinear"`, the intercept is penalised as a column of this value would be.
+    class_weight : dict, "balanced" or None, default=None
+    random_state : int, RandomState or None, default=None
+        Seeds the shuffling of `solver="sgd"`. The exact solver is deterministic.
+    solver : str, default="auto"
+        "auto" and scikit-learn's names get the exact solver. "sgd" is mini-batch SGD, which
+        promises a gap of 1e-4 and offers `partial_fit`.
+    max_iter : int, default=100
+        Iterations on all rows, or epochs of SGD.
+    multi_class : {"auto", "multinomial", "ovr"}, default="auto"
+        Three or more classes always use softmax; "ovr" is refused for them.
+    verbose : int, default=0
+        Print each iteration's objective and estimated gap, and then the proved gap.
+    warm_start : bool, default=False
+        Start from the last fit's coefficients.
+    n_jobs : int or None, default=None
+        Caps the threads where `n_threads` is None.
+    n_threads : int or None, default=None
+        None means all cores that are allowed. The result does not depend on it.
+    penalty_factor : array-like of shape (n_features,) or None, default=None
+        Multiplies each column's penalty. 0 leaves a column unpenalised.
+    categorical_features : list of names or indices, or None, default=None
+        Numeric columns to treat as categories. Text columns always are.
+    firth : bool, default=False
+        Firth's bias-reduced fit for two classes, which is finite on separated data. It takes the
+        place of the default penalty, and cannot be combined with another.
+    batch_size : int or "auto", default="auto"
+        Rows in a step of SGD; with the automatic rate, in the first step.
+    learning_rate : float or "auto", default="auto"
+        A number gives textbook SGD: `w -= learning_rate * mean gradient`.
+    shuffle : bool, default=True
+        Whether SGD takes the rows in a new order each epoch.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_coefficients) or (n_classes, n_coefficients)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+    coef_names_ : ndarray of shape (n_coefficients,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had names.
+    categories_ : dict
+        The levels of each categorical column, by its index. Only if X had any.
+    uses_offset_ : bool
+    converged_ : bool
+        Whether `gap_` meets the goal that `tol` sets.
+    gap_ : float
+        A proved upper bound on (objective - optimum) / optimum at `coef_` and `intercept_`. It is
+        infinite where nothing was proved, as after `partial_fit`, and NaN with `firth=True`.
+    loss_curve_ : list of float
+        The objective after each iteration, divided by `C` times the total weight.
+    n_iter_ : ndarray of shape (1,)
+    n_passes_ : float
+        Rows read, over the number of rows.
+    solver_ : str
+        What ran.
+    stream_state_ : dict
+        What `partial_fit` goes on from. Only with `solver="sgd"`.
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "auto",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int = 100,
+        multi_class: str = "auto",
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        n_threads: int | None = None,
+        penalty_factor: Any = None,
+        categorical_features: Any = None,
+        firth: bool = False,
+        batch_size: int | str = "auto",
+        learning_rate: float | str = "auto",
+        shuffle: bool = True,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.multi_class = multi_class
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.n_threads = n_threads
+        self.penalty_factor = penalty_factor
+        self.categorical_features = categorical_features
+        self.firth = firth
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.shuffle = shuffle
+
+    def _settings(self) -> Settings:
+        shared = self._shared_settings()
+        if self.firth:
+            C, l1_ratio = firth_strength(self)
+        else:
+            C, l1_ratio = strength_and_ratio(self.penalty, self.C, self.l1_ratio)
+        return shared._replace(
+            C=C,
+            l1_ratio=l1_ratio,
+            gap=self.tol if shared.sgd else shared.gap,
+            firth=bool(self.firth),
+            batch_size=None if isinstance(self.batch_size, str) else int(self.batch_size),
+            learning_rate=None
+            if isinstance(self.learning_rate, str)
+            else float(self.learning_rate),
+            shuffle=bool(self.shuffle),
+        )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or Dask collection, (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+        offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+            Added to the margins. The model then needs one to predict, too.
+        """
+        settings = self._settings()
+        problem = self._read(X, y, sample_weight, offset, settings.drop_first)
+        if not settings.sgd and settings.max_iter:  # later rows or a warm start may use them
+            problem = problem.without_empty_columns()
+        return self._fit(problem, settings, {"X": X, "y": y, "sample_weight": sample_weight})
+
+    def fit_batches(self, batches: Any) -> Self:
+        """Fit the model exactly, in a few reads of rows that need not fit in memory.
+
+        Parameters
+        ----------
+        batches : re-iterable, or a function that returns an iterator
+            Of `(X, y)`, `(X, y, sample_weight)` or `(X, y, sample_weight, offset)`, with the same
+            batches on every read. See `parquet_batches` for files.
+        """
+        settings = self._settings()
+        problem = self._read(
+            Stream(batches, self._threads()), None, None, None, settings.drop_first
+        )
+        return self._fit(problem, settings, {"X": None, "y": None, "sample_weight": None})
+
+    @with_callbacks
+    def _fit(self, problem: Problem, settings: Settings, data: dict[str, Any]) -> Self:
+        self._check_multiclass(problem.classes)
+        progress = Progress(self, partial(self._describe, problem), data)
+        fit = train(problem, settings, self._start(problem), progress)
+        attributes = self._describe(problem, fit.coef, fit.intercept)
+        attributes["stream_state_"] = fit.stream_state
+        attributes["converged_"], attributes["gap_"] = fit.converged, fit.gap
+        attributes["loss_curve_"] = progress.values
+        attributes["n_iter_"] = np.array([fit.n_iter], np.int32)
+        attributes["n_passes_"] = fit.n_passes
+        attributes["solver_"] = "firth" if settings.firth else "sgd" if settings.sgd else "newton"
+        self._adopt(attributes)
+        progress.finish(fit.gap)
+        return self
+
+    def _start(self, problem: Problem) -> np.ndarray | None:
+        if not self.warm_start or not hasattr(self, "coef_"):
+            return None
+        coef, shape = dense_coef(self), (problem.source.n_scores, problem.width)
+        if coef.shape != shape:
+            raise ValueError(
+                f"warm_start needs the classes and columns of the last fit: coef_ has shape "
+                f"{coef.shape}, and this data needs {shape}."
+            )
+        intercept = self.intercept_ if self.fit_intercept else 0
+        return from_public(coef, intercept, problem.places)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy of `predict`."""
+        predicted = np.asarray(self.predict(X, offset=offset))  # Dask's are lazy
+        return accuracy_score(y, predicted, sample_weight=sample_weight)

@@ -1,0 +1,98 @@
+"""`logistic_regression_path`."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.settings import Settings
+from ..engine.walk import fit_path
+from ..read.inputs import read_training
+from ..read.labels import encode_labels
+from ..read.problem import in_memory
+from .beyond_memory import is_elsewhere
+from .parameters import InvalidParameterError, check_parameters, gap_for
+
+
+class _Models(NamedTuple):
+    Cs: np.ndarray
+    coefs: np.ndarray  # (Cs, rows of `coef_`, its columns)
+    intercepts: np.ndarray  # (Cs, rows of `coef_`)
+    n_iter: np.ndarray
+    names: np.ndarray  # of the columns
+
+
+class Path(_Models):
+    """One model for each value of C, in float64."""
+
+    gaps: np.ndarray  # beside the tuple, which programs unpack into five names
+
+
+def checked_grid(Cs: Any) -> np.ndarray:
+    """The values of C. A count stands for scikit-learn's grid, from 1e-4 to 1e4."""
+    if isinstance(Cs, Integral) and int(Cs) >= 1:
+        return np.logspace(-4, 4, int(Cs))
+    grid = np.array(Cs)
+    if grid.ndim != 1 or grid.dtype.kind not in "iuf" or not grid.size or not (grid > 0).all():
+        raise InvalidParameterError(
+            "The 'Cs' parameter must be an integer of at least 1 or a list of positive numbers. "
+            f"Got {Cs!r} instead."
+        )
+    return grid.astype(np.float64)
+
+
+def logistic_regression_path(
+    X: Any,
+    y: Any,
+    *,
+    Cs: Any = 100,
+    l1_ratio: float = 0.0,
+    fit_intercept: bool = True,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    offset: Any = None,
+    penalty_factor: Any = None,
+    categorical_features: Any = None,
+    tol: float = 1e-4,
+    max_iter: int = 100,
+    n_threads: int | None = None,
+) -> Path:
+    """Fit `LogisticRegression` for each value of C, far faster than one by one.
+
+    Parameters
+    ----------
+    X, y, sample_weight, offset
+        As for `LogisticRegression.fit`.
+    Cs : int or array-like, default=100
+        The values, in any order, or their number. A number gives a geometric grid: from 1e-4 to
+        1e4 under L2, and otherwise from where the first coefficient enters to 10,000 times that
+        (100 times, unless there are more rows than columns).
+    l1_ratio, fit_intercept, class_weight, penalty_factor, categorical_features, tol, max_iter, \
+n_threads
+        As for `LogisticRegression`.
+
+    Returns
+    -------
+    Path
+        A named tuple of `Cs`, `coefs` of shape (n_Cs, 1 or n_classes, n_coefficients),
+        `intercepts` of shape (n_Cs, 1 or n_classes), `n_iter` and the coefficients' `names`.
+        Its attribute `gaps` holds each model's `gap_`.
+    """
+    check_parameters(locals(), "logistic_regression_path")
+    if is_elsewhere(X, y):
+        raise TypeError("A path needs X in memory. Compute it first, or choose C on a sample.")
+    grid = checked_grid(Cs)
+    settings = Settings(
+        l1_ratio=float(l1_ratio or 0),
+        penalty_factor=penalty_factor,
+        fit_intercept=bool(fit_intercept),
+        gap=gap_for(tol),
+        max_iter=max_iter,
+    )
+    design = read_training(X, categorical_features, settings._replace(C=grid.min()).drop_first)
+    labels = encode_labels(y, n_threads)
+    problem = in_memory(design, labels, sample_weight, class_weight, offset, n_threads)
+    *models, gaps = fit_path(problem, settings, grid, automatic=isinstance(Cs, Integral))
+    path = Path._make([*models, problem.schema.coef_names()])
+    path.gaps = gaps
+    return path

@@ -1,0 +1,1 @@
+"""Compilation, vectors and threads: the only code that uses Numba's internals."""

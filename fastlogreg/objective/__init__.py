@@ -1,0 +1,1 @@
+"""The function that solvers minimise: a link, a penalty and a source of rows."""

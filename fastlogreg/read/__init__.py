@@ -1,0 +1,1 @@
+"""From what users bring to a checked and named problem."""

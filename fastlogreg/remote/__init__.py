@@ -1,0 +1,1 @@
+"""Rows beyond memory: batches, Parquet files and Dask collections."""

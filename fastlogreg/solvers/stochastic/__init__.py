@@ -1,0 +1,1 @@
+"""Methods that step on a few rows at a time."""

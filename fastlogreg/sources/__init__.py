@@ -1,0 +1,1 @@
+"""Rows in memory, and the sums that solvers may ask of any rows."""

@@ -1,0 +1,141 @@
+"""Work on each row that a source's sums do not cover, as functions of one in-memory block.
+
+A *contest* is a row's own class against one other class, and its *lead* is the difference of their
+margins. Arrays of contests have shape (rows, classes - 1).
+"""
+
+import copy
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..kernels.runtime.parallel import read_only
+from .block import Block
+from .matrices import Matrix, SparseMatrix
+from .source import Request, Source, Sums, T
+
+CHUNK = 1 << 18  # values in a piece of X, which then stays in cache
+DECIDED = 2000.0  # a lead whose loss and curvature underflow to exactly zero
+
+
+def sample_weights(block: Block) -> np.ndarray:
+    """As the user gave them."""
+    weights = block.targets.weights
+    return weights[block.rows] if weights.size else np.ones(block.n_rows)
+
+
+def class_factors(block: Block) -> np.ndarray:
+    """What turns `sample_weights` into the weights of the block's sums."""
+    targets = block.targets
+    if not targets.class_weights.size:
+        return np.full(block.n_rows, targets.weight_scale)
+    return targets.weight_scale * targets.class_weights[targets.labels[block.rows]]
+
+
+def offsets(block: Block) -> np.ndarray:
+    given = block.targets.offsets
+    return given[block.rows] if given.size else np.zeros((block.n_rows, block.n_scores))
+
+
+def rivals(block: Block) -> np.ndarray:
+    """The other class in each contest."""
+    places = np.arange(max(block.n_scores - 1, 1))
+    return places + (places >= block.targets.labels[block.rows, None])
+
+
+def leads(block: Block, margins: np.ndarray) -> np.ndarray:
+    labels = block.targets.labels[block.rows, None]
+    if block.n_scores == 1:
+        return margins * (2.0 * labels - 1)
+    own = np.take_along_axis(margins, labels, axis=1)
+    return own - np.take_along_axis(margins, rivals(block), axis=1)
+
+
+def weighty(block: Block, present: np.ndarray) -> np.ndarray:
+    """The contests that count: the row has weight, and so has the rival class."""
+    counts = (sample_weights(block) * class_factors(block) > 0)[:, None]
+    return counts if present.all() else counts & present[rivals(block)]
+
+
+def without(block: Block, contests: np.ndarray, plain: bool = False) -> Block:
+    """The block with some contests decided in advance, so that they add nothing to its sums.
+
+    With `plain`, the other contests lose their offsets and have weights of 0 or 1.
+    """
+    shifts = np.zeros((block.matrix.n_rows, block.n_scores))
+    if block.n_scores == 1:
+        change = leads(block, DECIDED * contests)
+    else:
+        change = np.zeros((block.n_rows, block.n_scores))
+        np.put_along_axis(change, rivals(block), -DECIDED * contests, axis=1)
+    shifts[block.rows] = change if plain else change + offsets(block)
+    other = copy.copy(block)
+    other.targets = block.targets._replace(offsets=read_only(shifts))
+    if plain:
+        other.targets = other.targets._replace(
+            weights=read_only(np.sign(block.targets.weights)),
+            class_weights=read_only(np.sign(block.targets.class_weights)),
+            weight_scale=1.0,
+        )
+    return other
+
+
+def _explicit(matrix: Matrix, rows: np.ndarray | slice, count: int, centre: np.ndarray) -> Any:
+    if isinstance(matrix, SparseMatrix):
+        parts = [np.ones((count, 1)), matrix.about(centre).csr[rows]]
+    else:
+        parts = [np.ones((count, 1 + matrix.n_numeric))]
+        if matrix.n_numeric:
+            np.subtract(matrix.numeric_rows(rows), centre[: matrix.n_numeric], out=parts[0][:, 1:])
+        if not matrix.categories:
+            return parts[0]
+        for codes, levels, n_levels in matrix.categories:
+            places = levels[codes[rows].astype(np.int64) + 1]
+            held = np.flatnonzero(places >= 0)
+            entries = np.ones(len(held)), (held, places[held])
+            parts.append(sparse.csr_array(entries, (count, n_levels)))
+    return sparse.hstack([sparse.csr_array(part) for part in parts], "csr", np.float64)
+
+
+def pieces(block: Block, centre: np.ndarray, width: int) -> Iterator[tuple[slice, Any]]:
+    """Positions in the block, with their centred rows in float64 after a 1: dense or CSR.
+
+    `width` is the number of values that the caller will make of each row.
+    """
+    matrix, rows = block.matrix, block.rows
+    stored = 0 if isinstance(matrix, SparseMatrix) else matrix.n_numeric
+    step = max(256, CHUNK // max(width, stored))
+    for start in range(0, block.n_rows, step):
+        part = slice(start, min(start + step, block.n_rows))
+        places = part if isinstance(rows, slice) else rows[part]
+        yield part, _explicit(matrix, places, part.stop - start, centre)
+
+
+class Altered(Source):
+    """A source whose blocks are changed as they are read."""
+
+    def __init__(self, source: Source, change: Callable[[Block], Block]) -> None:
+        vars(self).update({name: getattr(source, name) for name in Source.__annotations__})
+        self._source, self._change, self.at_hand = source, change, None
+
+    def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
+        change = self._change
+        return self._source.reduce(lambda block: function(change(block)), combine)
+
+    def sums(self, request: Request) -> Sums:
+        return self.reduce(lambda block: block.sums(request), operator.add)
+
+    def sample(self, n_rows: int) -> Source:
+        return self
+
+    def select(self, columns: np.ndarray) -> Source:
+        raise NotImplementedError("The change may depend on every column.")
+
+    def centre(self) -> np.ndarray:
+        return self._source.centre()
+
+    def check_finite(self) -> None:
+        self._source.check_finite()

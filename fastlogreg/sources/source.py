@@ -1,0 +1,98 @@
+"""What solvers may ask of rows, wherever those rows live."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+class Detail(IntEnum):
+    """How much curvature a pass sums. Each level from MEANS on includes that one."""
+
+    GRADIENT = 0
+    DIAGONAL = 1
+    MEANS = 2
+    POOLED = 3  # one Gram matrix for all classes
+    CLASSES = 4  # one for each class
+    HESSIAN = 5  # one for each pair of classes k > l, in `np.tril_indices` order
+
+    def n_grams(self, n_scores: int) -> int:
+        return (0, 0, 0, 1, n_scores, max(1, n_scores * (n_scores - 1) // 2))[self]
+
+
+class Request(NamedTuple):
+    """One pass. Coefficients have shape (1 + columns, scores), with the intercepts first."""
+
+    coefficients: np.ndarray
+    centre: np.ndarray  # margins are intercepts + (x - centre) @ the rest
+    precision: np.dtype
+    detail: Detail = Detail.GRADIENT
+    direction: np.ndarray | None = None  # ask for Hessian @ direction in the gradient's place
+
+
+@dataclass
+class Sums:
+    """Weighted sums over rows in float64. Below, x is a centred row with a leading 1."""
+
+    weight: float
+    loss: float
+    gradient: np.ndarray
+    diagonal: np.ndarray | None = None  # of the Hessian
+    means: np.ndarray | None = None  # curvature * x
+    pairs: np.ndarray | None = None  # each Gram matrix's corner
+    grams: np.ndarray | None = None  # (count, 1 + n_head, 1 + columns): curvature * x x'
+
+    def __add__(self, other: "Sums") -> "Sums":
+        both = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Sums(*(None if a is None else a + b for a, b in both))  # type: ignore[arg-type]
+
+
+class Source(ABC):
+    n_rows: int
+    n_columns: int
+    n_head: int  # see `Matrix`
+    n_scores: int  # 1 for two classes
+    class_totals: np.ndarray  # each class's share of the weight, in the units of `Sums.weight`
+    weight_scale: float  # what the user's weights were multiplied by
+    precision: np.dtype  # the cheapest arithmetic that holds X
+    pass_cost: float  # of a gradient pass, in processor cycles
+    gram_cost: float  # that one Gram matrix over all rows adds to it
+    n_threads: int | None = 1  # that work in this process may use
+    inflation = 1.0  # the most by which a sample has multiplied a row's share of the weight
+    at_hand: "Source | None" = None  # a sample in memory, if the rows are not
+
+    @property
+    def total_weight(self) -> float:
+        """In the units of the user's weights."""
+        return float(self.class_totals.sum()) / self.weight_scale
+
+    @abstractmethod
+    def sums(self, request: Request) -> Sums: ...
+
+    @abstractmethod
+    def reduce(self, function: Callable[[Any], T], combine: Callable[[T, T], T]) -> T:
+        """Apply `function` to each in-memory `Block` of rows, and combine in a fixed order."""
+
+    @abstractmethod
+    def sample(self, n_rows: int) -> "Source":
+        """About `n_rows` rows spread over all, or fewer if no more are at hand.
+
+        The source itself where that would be most of it.
+        """
+
+    @abstractmethod
+    def select(self, columns: np.ndarray) -> "Source":
+        """The same rows with some of the columns, given in rising order."""
+
+    @abstractmethod
+    def centre(self) -> np.ndarray:
+        """A typical value of each column that can be centred, and zero for the rest."""
+
+    @abstractmethod
+    def check_finite(self) -> None:
+        """Raise a ValueError that locates the first NaN or infinity in X, if there is one."""
