@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 from fastlogreg.kernels import elementary
 from fastlogreg.kernels.runtime.memory import load, store
 from fastlogreg.kernels.runtime.simd import lanes
-from fastlogreg.solvers.linear import assemble
+from fastlogreg.objective.link import link_for
 from fastlogreg.sources.block import Block
 from fastlogreg.sources.matrices import Category, RowMatrix, SparseMatrix, TableMatrix
 from fastlogreg.sources.source import Detail, Request
@@ -76,6 +76,10 @@ def test_sums(layout, dtype, n_classes, n_rows, n_columns):
         check(sums.weight, weights.sum())
         check(sums.loss, weights @ (logsumexp(z, axis=1) - z[np.arange(len(y)), y]))
         check(sums.gradient, (X.T * weights) @ residuals)
+        if detail == Detail.SQUARES:
+            check(sums.diagonal, np.outer(weights @ X**2, np.ones(n_scores)))
+        if detail == Detail.TERMS:
+            check(sums.diagonal, (X**2).T @ (weights[:, None] * residuals) ** 2)
         if detail >= Detail.DIAGONAL:
             check(sums.diagonal.ravel(), hessian.diagonal())
         if detail >= Detail.MEANS:
@@ -83,9 +87,12 @@ def test_sums(layout, dtype, n_classes, n_rows, n_columns):
         if detail in (Detail.POOLED, Detail.CLASSES):
             grams = own if detail == Detail.CLASSES else own.sum(axis=0, keepdims=True)
             check(sums.grams, grams[:, : 1 + matrix.n_head])
-    check(assemble(sums.grams, n_scores), hessian[: (1 + matrix.n_head) * n_scores])
+    check(link_for(n_scores).hessian(sums.grams), hessian[: (1 + matrix.n_head) * n_scores])
     product = block.sums(Request(coefficients, centre, matrix.precision, direction=direction))
     check(product.gradient.ravel(), hessian @ direction.ravel())
+    changes = X @ direction
+    falls = abs(changes) if n_classes == 2 else np.sum(p * changes, axis=1)[:, None] - changes
+    check(product.falls, np.full(2, falls.max()))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -60,8 +60,7 @@ def search(
 ) -> Results:
     assert isinstance(problem.source, Block)
     objective = objective_for(problem, settings)
-    if not np.isfinite(objective.evaluate(objective.null_model()).value):
-        problem.source.check_finite()  # a fold may skip the bad row
+    objective.evaluate_checked(objective.null_model())  # a fold may skip a bad row
     shape = len(folds), len(l1_ratios), len(Cs)
     coefficients = np.empty((*shape, *objective.shape))
     scores, n_iter = np.empty(shape), np.empty(shape, np.int32)
@@ -76,7 +75,7 @@ def search(
             solutions = walker.walk(fold, objective)
             for step in range(len(Cs)):
                 task = fold_task.subtask("candidate")
-                c, solution = next(solutions)
+                c, solution, _ = next(solutions)
                 coefficients[f, r, c] = objective.uncentred(solution.point.coefficients)
                 n_iter[f, r, c] = solution.n_iter
                 task.end(partial(watcher.describe, coefficients[f, r, c]))
@@ -88,14 +87,8 @@ def search(
                     )
             scores[f, r] = score(test, float(l1_ratios[r]), coefficients[f, r])
         fold_task.end()
-    short = [walker for walker in walkers if walker.shortfall is not None]
-    for walker in short[:1]:
-        walker.warn_if_short()
+    worst = max(walkers, key=lambda walker: walker.worst_gap)
+    worst.warn_if_short()
     return Results(
-        coefficients,
-        scores,
-        n_iter,
-        np.nan,
-        not short,
-        objective.rows_read[0] / problem.source.n_rows,
+        coefficients, scores, n_iter, worst.worst_gap, worst.converged, objective.n_passes
     )

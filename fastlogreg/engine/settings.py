@@ -3,8 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..objective.function import Objective
-from ..objective.penalty import Penalty
+from ..objective.penalty import Penalty, elastic_net
 from ..read.factors import column_factors
 from ..read.inputs import DropFirst
 from ..read.problem import Problem
@@ -36,10 +38,12 @@ class Settings(NamedTuple):
 def penalty_for(problem: Problem, settings: Settings) -> Penalty:
     """The penalty that goes with the mean loss."""
     strength = 1 / problem.source.total_weight / settings.C
-    scaling = settings.intercept_scaling if settings.fit_intercept else None
-    factors = column_factors(problem, settings.penalty_factor)
-    return Penalty.elastic_net(strength, settings.l1_ratio, factors, scaling)
+    l1, l2 = np.zeros((2, 1 + problem.source.n_columns, 1))
+    l1[1:, 0] = l2[1:, 0] = column_factors(problem, settings.penalty_factor)
+    if settings.fit_intercept and (scaling := settings.intercept_scaling) is not None:
+        l1[0], l2[0] = 1 / scaling, 1 / scaling**2  # as for a column of that value
+    return elastic_net(strength * settings.l1_ratio * l1, strength * (1 - settings.l1_ratio) * l2)
 
 
 def objective_for(problem: Problem, settings: Settings) -> Objective:
-    return Objective(problem.source, penalty_for(problem, settings), settings.fit_intercept)
+    return Objective.of(problem.source, penalty_for(problem, settings), settings.fit_intercept)

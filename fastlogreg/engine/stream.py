@@ -7,10 +7,9 @@ import numpy as np
 
 from ..kernels.runtime.parallel import serial_blas
 from ..objective.function import Objective, Point
-from ..objective.penalty import Penalty
 from ..read.problem import Problem
 from ..solvers.stochastic import adaptive, textbook
-from ..solvers.stochastic.quadratic import Quadratic, scaled, with_curvature
+from ..solvers.stochastic.past import Past, scaled, with_curvature
 from ..solvers.stochastic.sgd import draw_seed
 from ..sources.block import Block
 from ..sources.matrices import FLOAT64, SparseMatrix
@@ -19,13 +18,13 @@ from .settings import Settings, penalty_for
 
 MAX_ENTRIES = 1 << 18  # of a Hessian that is kept in the model, and factored at every call
 CURVATURE_ROWS = 20_000  # from which a fit's Hessian is taken
-PAST = "summary"  # the key of the `Quadratic` in a state, as saved models have it
+PAST = "summary"  # the key of the `Past` in a state, as saved models have it
 
 State = dict[str, Any]
 
 
 def _head(block: Any) -> int | None:
-    """For `Quadratic.empty`. It depends on the model's size alone, as later batches are unknown."""
+    """For `Past.empty`. It depends on the model's size alone, as later batches are unknown."""
     entries = (1 + block.n_head) * (1 + block.n_columns) * block.n_scores**2
     return block.n_head if entries <= MAX_ENTRIES else None
 
@@ -35,12 +34,14 @@ def new_state(settings: Settings) -> State:
     return {"seed": seed, "drop_first": int(settings.drop_first), "n_rows": 0, "weight": 0.0}
 
 
-def _saved(quadratic: Quadratic) -> State:
-    return {**quadratic._asdict(), "sums": vars(quadratic.sums)}
+def _saved(quadratic: Past) -> State:
+    sums = {name: part for name, part in vars(quadratic.sums).items() if name != "falls"}
+    return {**quadratic._asdict(), "sums": sums}
 
 
-def state_after_fit(objective: Objective, settings: Settings, point: Point) -> State:
+def state_after_fit(settings: Settings, point: Point) -> State:
     """What lets `partial_fit` go on from a fit by SGD, as if its rows had been the first batch."""
+    objective = point.objective
     block, weight = objective.source, objective.source.total_weight
     state = new_state(settings)
     state |= {"n_rows": block.n_rows, "weight": weight}
@@ -50,22 +51,22 @@ def state_after_fit(objective: Objective, settings: Settings, point: Point) -> S
         sample = objective.on(block.sample(CURVATURE_ROWS) if whole else block)
         sums = sample.evaluate(point.coefficients, Detail.HESSIAN if whole else Detail.MEANS).sums
         sums = replace(scaled(with_curvature(point.sums, sums), weight), weight=weight)
-        state[PAST] = _saved(Quadratic(point.coefficients, objective.centre, block.n_rows, sums))
+        state[PAST] = _saved(Past(point.coefficients, objective.centre, block.n_rows, sums))
     return state
 
 
-def _quadratic(objective: Objective, state: State, start: np.ndarray, edited: bool) -> Quadratic:
+def _past(objective: Objective, state: State, start: np.ndarray, edited: bool) -> Past:
     """The state's quadratic, for the objective's centre."""
     if PAST not in state:
-        return Quadratic.empty(objective.centred(start), objective.centre, _head(objective.source))
+        return Past.empty(objective.centred(start), objective.centre, _head(objective.source))
     saved = state[PAST]
-    past = Quadratic(**{**saved, "sums": Sums(**saved["sums"])}).about(objective.centre)
+    past = Past(**{**saved, "sums": Sums(**saved["sums"])}).about(objective.centre)
     if not edited:
         return past
     # Coefficients that were set by hand count as the optimum so far.
     start, penalty = objective.centred(start), objective.penalty
-    pull = -objective.source.total_weight * (penalty.l2 * start + penalty.l1 * np.sign(start))
-    return past._replace(coefficients=start, sums=replace(past.sums, gradient=pull))
+    gradient = -objective.source.total_weight * (penalty.l2 * start + penalty.l1 * np.sign(start))
+    return past._replace(coefficients=start, sums=replace(past.sums, gradient=gradient))
 
 
 @serial_blas()
@@ -90,12 +91,12 @@ def advance(problem: Problem, settings: Settings, state: State, given: np.ndarra
         centre = np.zeros(block.n_columns)
     if rate is not None:
         # All rows so far share the penalty. While they are few, a step must not pass zero.
-        share = block.total_weight / weight
-        penalty = Penalty(penalty.l1 * share, np.minimum(penalty.l2 * share, 1 / rate))
-    objective = Objective(block, penalty, settings.fit_intercept, centre)
+        penalty = penalty.scaled(block.total_weight / weight)
+        penalty = penalty.with_ridge(np.minimum(penalty.l2, 1 / rate))
+    objective = Objective.of(block, penalty, settings.fit_intercept, centre)
     if rate is not None:
         coefficients = textbook.epoch(objective, block, start, rate, settings.batch_size, rng)
         return new | {"coefficients": coefficients}
-    past = _quadratic(objective, state, start, edited)
+    past = _past(objective, state, start, edited)
     past = adaptive.epoch(objective, block, past, settings.batch_size, rng)
     return new | {"coefficients": objective.uncentred(past.coefficients), PAST: _saved(past)}

@@ -1,25 +1,26 @@
-"""From a problem and settings to coefficients: choose the solver, and report any shortfall."""
+"""From a problem and settings to coefficients: choose the solver, and round what it finds."""
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from ..inference import firth
 from ..inference.separation import warn_if_separated
 from ..kernels.runtime.parallel import serial_blas
-from ..notices import warn
 from ..objective.function import Objective, Point
 from ..read.problem import Problem
 from ..solvers import exact
 from ..solvers.newton import Report, Solution, Status
 from ..solvers.stochastic import sgd
+from ..solvers.stopping import FINEST, Certificate, rise_to
 from ..sources.matrices import FLOAT32
 from .settings import Settings, objective_for
+from .shortfall import warn_of_shortfall
 from .stream import State, state_after_fit
+
+ROUNDING = 2.5e-7  # the most that float32 coefficients may add to the gap
 
 
 class Fit(NamedTuple):
@@ -46,9 +47,7 @@ def solve(
 ) -> Solution:
     """Run the settings' solver from centred coefficients `start`."""
     if settings.max_iter == 0:
-        point = objective.evaluate(np.zeros(objective.shape) if start is None else start)
-        if math.isinf(point.value):
-            objective.source.check_finite()
+        point = objective.evaluate_checked(np.zeros(objective.shape) if start is None else start)
         return Solution(point, Status.OUT_OF_ITERATIONS, 0)
     if settings.sgd:
         seed = sgd.draw_seed(settings.random_state) if settings.shuffle else None
@@ -67,58 +66,45 @@ def train(
 ) -> Fit:
     """Fit from uncentred coefficients `start`, and warn unless the promise is kept."""
     objective = objective_for(problem, settings)
-    public = partial(public_coefficients, problem, objective, gap=settings.gap)
 
-    def tell(point: Point) -> bool:
-        return report(Iteration(point.value, np.nan, partial(public, point)))
+    def tell(point: Point, gap: float) -> bool:
+        def coefficients() -> tuple[np.ndarray, np.ndarray]:
+            return _public(problem, point, ROUNDING * point.value)[:2]
+
+        return report(Iteration(point.value, gap, coefficients))
 
     solution = solve(objective, settings, None if start is None else objective.centred(start), tell)
-    separated = not settings.firth and warn_if_separated(problem, objective, solution)
-    if not separated:
-        warn_if_short(solution, settings)
-    coefficients, state = public(solution.point), None
-    if settings.sgd and solution.n_iter:
-        state = state_after_fit(objective, settings, solution.point)
-    converged = solution.status == Status.CONVERGED and not separated
-    n_passes = objective.rows_read[0] / problem.source.n_rows
-    return Fit(*coefficients, np.nan, converged, solution.n_iter, n_passes, state)
+    point, excess, goal = solution.point, solution.certificate.excess, max(settings.gap, FINEST)
+    room = point.value * goal / (1 + goal) - excess
+    coef, intercept, rise = _public(
+        problem, point, min(room if room > 0 else math.inf, ROUNDING * point.value)
+    )
+    gap = math.nan if settings.firth else Certificate(excess + rise).gap(point.value + rise)
+    converged = solution.status == Status.CONVERGED if settings.firth else gap <= goal
+    if not settings.firth and warn_if_separated(problem, solution):
+        converged = False
+    elif not converged:
+        warn_of_shortfall(problem, settings, solution, gap)
+    state = state_after_fit(settings, point) if settings.sgd and solution.n_iter else None
+    return Fit(coef, intercept, gap, converged, solution.n_iter, objective.n_passes, state)
 
 
-def warn_if_short(solution: Solution, settings: Settings) -> None:
-    if solution.status == Status.OUT_OF_ITERATIONS:
-        cause = f"it used all max_iter={settings.max_iter} iterations. Raise max_iter"
-        if settings.sgd and settings.learning_rate is not None:
-            cause += ", or use learning_rate='auto': a fixed rate may be too small or too large"
-    elif solution.status == Status.STALLED:
-        cause = "rounding errors hide further progress. Drop nearly collinear columns, or lower C"
-    else:
-        return
-    warn(f"The fit failed to converge: {cause}.", ConvergenceWarning)
+def _public(problem: Problem, point: Point, allowed: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """`coef_` and `intercept_`, and what their rounding adds to the value.
 
-
-def public_coefficients(
-    problem: Problem, objective: Objective, point: Point, gap: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """`coef_` and `intercept_` in X's dtype, or in float64 where float32 would lose the gap."""
-    exact_values = objective.uncentred(point.coefficients)
+    They are in X's dtype, or in float64 where float32 would add more than is `allowed`.
+    """
+    objective = point.objective
     if problem.dtype == FLOAT32:
         with np.errstate(over="ignore", invalid="ignore"):
             rounded = point.coefficients.astype(FLOAT32).astype(np.float64)
             # The intercept is taken from the rounded slopes, to cancel their errors.
             rounded[0] = point.coefficients[0]
             rounded = objective.uncentred(rounded).astype(FLOAT32).astype(np.float64)
-            if _survives(objective, point, objective.centred(rounded), max(gap, 1e-6) / 4):
+            centred = objective.centred(rounded)
+            if objective.free_intercept and objective.link.shift_invariant:
+                centred[0] -= np.mean(centred[0] - point.coefficients[0])
+            if (rise := rise_to(point, centred, allowed)) <= allowed:
                 coef, intercept = problem.to_public(rounded)
-                return coef.astype(FLOAT32), intercept.astype(FLOAT32)
-    return problem.to_public(exact_values)
-
-
-def _survives(objective: Objective, point: Point, rounded: np.ndarray, gap: float) -> bool:
-    if not np.isfinite(rounded).all():
-        return False
-    errors, diagonal = np.abs(rounded - point.coefficients), objective.last_diagonal
-    # A long fit may have rows so far out that they show no curvature, until rounding flips them.
-    short = objective.rows_read[0] < 15 * objective.source.n_rows
-    if short and diagonal is not None and np.vdot(errors, diagonal**0.5) ** 2 <= gap * point.value:
-        return True
-    return objective.evaluate(rounded).value <= point.value * (1 + gap)
+                return coef.astype(FLOAT32), intercept.astype(FLOAT32), rise
+    return *problem.to_public(objective.uncentred(point.coefficients)), 0.0

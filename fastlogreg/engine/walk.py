@@ -7,13 +7,15 @@ import numpy as np
 
 from ..inference.separation import warn_if_separated
 from ..kernels.runtime.parallel import serial_blas
-from ..objective.function import Objective, Point
-from ..objective.penalty import Penalty
+from ..objective.function import Objective
+from ..objective.penalty import elastic_net
 from ..read.problem import Problem
 from ..solvers import exact
-from ..solvers.newton import Newton, Solution, Status
+from ..solvers.newton import Solution, Status
+from ..solvers.stopping import FINEST, Certificate
 from .settings import Settings, objective_for, penalty_for
-from .training import solve, warn_if_short
+from .shortfall import warn_of_shortfall
+from .training import solve
 
 
 @serial_blas()
@@ -22,7 +24,7 @@ def narrowed(problem: Problem, settings: Settings, Cs: np.ndarray, n_walks: int 
     even_ridge = not settings.l1_ratio and settings.penalty_factor is None and Cs.max() < np.inf
     few_rows = problem.source.n_rows <= min(20 * len(Cs) * n_walks, 1000)
     # The basis is orthonormal only to some digits, which the finest gaps could feel.
-    if even_ridge and few_rows and settings.gap > 1e-11 and not settings.sgd:
+    if even_ridge and few_rows and settings.gap > FINEST and not settings.sgd:
         problem = problem.in_span(settings.fit_intercept and settings.intercept_scaling is None)
     return problem.without_empty_columns()
 
@@ -33,85 +35,81 @@ class Walker:
     def __init__(self, settings: Settings, Cs: np.ndarray) -> None:
         self.settings, self.Cs = settings, Cs
         self.order = np.argsort(Cs, kind="stable")
-        self.shortfall: Solution | None = None
-        self._guide: list[tuple[np.ndarray, bool]] = []  # solutions, and whether each was a leap
+        self.worst_gap = 0.0
+        self._worst: tuple[Problem, Solution] | None = None
+        self._guide: list[tuple[np.ndarray, bool]] = []  # solutions, and whether each was far
 
-    def walk(self, problem: Problem, objective: Objective) -> Iterator[tuple[int, Solution]]:
-        """Each place in the grid with its solution, from the strongest penalty to the weakest."""
-        settings, newton, trail = self.settings, Newton(), []
-        unit = penalty_for(problem, settings._replace(C=1.0))
-        objective = objective.on(problem.source)
-        # With one class left, only the intercept has anything to learn, and it has no optimum.
-        hopeless = objective.free_intercept and np.count_nonzero(problem.source.class_totals) < 2
-        last: Point | None = None
+    def walk(self, problem: Problem, objective: Objective) -> Iterator[tuple[int, Solution, float]]:
+        """Each place in the grid, its solution and its gap, from the strongest penalty on."""
+        unit = penalty_for(problem, self.settings._replace(C=1.0))
+        objective, last, trail = objective.on(problem.source), None, []
         for step, place in enumerate(self.order):
-            C = float(self.Cs[place])
-            objective = objective.with_penalty(Penalty(unit.l1 / C, unit.l2 / C))
-            if hopeless:
-                solution = Solution(objective.evaluate(objective.null_model()), Status.CONVERGED, 0)
-            elif settings.sgd or settings.max_iter == 0:
-                start = None if last is None else last.coefficients
-                solution = solve(objective, settings, start)
-            else:
-                begin = self._start(step, last, objective)
-                solution = exact.solve(
-                    objective, begin, settings.gap, settings.max_iter, None, newton
-                )
-            if solution.status != Status.CONVERGED and self.shortfall is None:
-                self.shortfall = solution
-            last = solution.point
-            trail.append((last.coefficients, solution.n_iter > 1))
+            last = self._solve(objective.with_penalty(unit.scaled(1 / self.Cs[place])), step, last)
+            objective, gap = last.point.objective, last.certificate.gap(last.point.value)
+            gap = gap if problem.span is None else max(gap, FINEST)
+            if gap > self.worst_gap:
+                self.worst_gap, self._worst = gap, (problem, last)
+            trail.append((last.point.coefficients, last.n_iter > 1))
             if len(trail) == len(self.Cs) and not self._guide and problem.source.class_totals.all():
                 self._guide = trail
-            yield int(place), solution
+            yield int(place), last, gap
 
-    def _start(self, step: int, last: Point | None, objective: Objective) -> Any:
-        if not self._guide:
-            return last
-        guide, leap = self._guide[step]
+    def _solve(self, objective: Objective, step: int, last: Solution | None) -> Solution:
+        settings, totals = self.settings, objective.source.class_totals
+        # With one class left, only the intercept has anything to learn, and it has no optimum.
+        if objective.free_intercept and np.count_nonzero(totals) < 2:
+            point = objective.evaluate(objective.null_model())
+            return Solution(point, Status.CONVERGED, 0, Certificate(0.0))
+        if settings.sgd or settings.max_iter == 0:
+            return solve(objective, settings, None if last is None else last.point.coefficients)
+        limits = settings.gap, settings.max_iter
+        guide, far = self._guide[step] if self._guide else (None, False)
         if last is None:
-            return guide if objective.source.class_totals.all() else None
-        if leap and not objective.penalty.has_l1:
-            return last.coefficients + guide - self._guide[step - 1][0]
-        return last  # its gradient is known, so the first step costs no pass
+            return exact.solve(objective, guide if totals.all() else None, *limits)
+        if far and objective.penalty.is_smooth:
+            start = last.point.coefficients + guide - self._guide[step - 1][0]
+            return exact.solve(objective, start, *limits, model=last.model)
+        # Its gradient is known, so the first step costs no pass.
+        return exact.resume(last.point.under(objective.penalty), last.model, *limits)
 
-    def warn_if_short(self) -> None:
-        if self.shortfall is not None:
-            warn_if_short(self.shortfall, self.settings)
+    @property
+    def converged(self) -> bool:
+        return self.worst_gap <= max(self.settings.gap, FINEST)
+
+    def warn_if_short(self, excused: Solution | None = None) -> None:
+        if not self.converged and self._worst is not None and self._worst[1] is not excused:
+            warn_of_shortfall(self._worst[0], self.settings, self._worst[1], self.worst_gap)
 
 
 def _lasso_grid(problem: Problem, objective: Objective, settings: Settings, count: int) -> Any:
     """From the C at which the first coefficient enters. `objective` is that of C=1."""
     l1 = objective.penalty.l1
-    barred = objective.with_penalty(Penalty(np.where(l1 > 0, 1e200, 0), np.zeros_like(l1)))
+    barred = objective.with_penalty(elastic_net(np.where(l1 > 0, 1e200, 0), np.zeros_like(l1)))
     null = exact.solve(barred, None, min(settings.gap, 1e-9), 100).point
     penalised = l1[:, 0] > 0
-    pull = float(np.max(np.abs(null.gradient[penalised]) / l1[penalised]))
+    steepest = float(np.max(np.abs(null.gradient[penalised]) / l1[penalised]))
     # With more columns than rows, weak penalties only fit noise, and slowly.
     span = 1e4 if problem.source.n_rows > problem.width else 1e2
-    return np.geomspace(1, span, count) * (1 - 1e-6) / (pull or 1.0)
+    return np.geomspace(1, span, count) * (1 - 1e-6) / (steepest or 1.0)
 
 
+@serial_blas()
 def fit_path(
     problem: Problem, settings: Settings, grid: np.ndarray, automatic: bool
 ) -> tuple[np.ndarray, ...]:
     """The values of C, and each one's `coef_`, `intercept_`, iterations and gap."""
     shape = len(grid), problem.source.n_scores
     coefs, intercepts = np.empty((*shape, problem.width)), np.empty(shape)
-    n_iter = np.empty(len(grid), np.int32)
-    with serial_blas():
-        problem = narrowed(problem, settings, grid)
-        objective = objective_for(problem, settings)
-        if automatic and objective.penalty.has_l1:
-            grid = _lasso_grid(problem, objective, settings, len(grid))
-        walker = Walker(settings, grid)
-        for place, solution in walker.walk(problem, objective):
-            coefficients = objective.uncentred(solution.point.coefficients)
-            coefs[place], intercepts[place] = problem.to_public(coefficients)
-            n_iter[place] = solution.n_iter
-        # The walk ends at the weakest penalty, which leaves free every column that any does.
-        weakest = penalty_for(problem, settings._replace(C=float(grid.max())))
-        separated = warn_if_separated(problem, objective.with_penalty(weakest), solution)
-    if not (separated and walker.shortfall is solution):
-        walker.warn_if_short()
-    return grid, coefs, intercepts, n_iter, np.full(len(grid), np.nan)
+    n_iter, gaps = np.empty(len(grid), np.int32), np.empty(len(grid))
+    problem = narrowed(problem, settings, grid)
+    objective = objective_for(problem, settings)
+    if automatic and not objective.penalty.is_smooth:
+        grid = _lasso_grid(problem, objective, settings, len(grid))
+    walker = Walker(settings, grid)
+    for place, solution, gap in walker.walk(problem, objective):
+        coefficients = objective.uncentred(solution.point.coefficients)
+        coefs[place], intercepts[place] = problem.to_public(coefficients)
+        n_iter[place], gaps[place] = solution.n_iter, gap
+    # The walk ends at the weakest penalty, which leaves free every column that any does.
+    walker.warn_if_short(excused=solution if warn_if_separated(problem, solution) else None)
+    return grid, coefs, intercepts, n_iter, gaps

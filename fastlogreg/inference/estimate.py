@@ -1,14 +1,16 @@
 """Take a fitted model to its exact optimum, and find which coefficients the data determines."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..objective.function import Objective, Point
-from ..objective.penalty import Penalty
-from ..solvers import exact
-from ..solvers.line_search import line_search, moved
+from ..objective.penalty import elastic_net
+from ..solvers import exact, newton
+from ..solvers.models import Hessian
+from ..solvers.stopping import Estimated, certify
 from ..sources.source import Detail
 from . import firth
 from .information import MAX_COEFFICIENTS, Information, against_first, free_coefficients, hessian_of
@@ -31,7 +33,7 @@ def estimate_from(
     objective: Objective, start: np.ndarray, slack: float, use_firth: bool
 ) -> Estimate:
     """`start` is the model's centred coefficients, due within a relative gap of `slack`."""
-    objective.use_float64()
+    objective = objective.with_precision()
     if use_firth:
         return _firth(objective, start, slack)
     if objective.penalty.unpenalised.all():
@@ -54,19 +56,19 @@ def _check_gain(objective: Objective, before: float, gain: float, slack: float) 
 
 
 def _entry(objective: Objective, start: np.ndarray, detail: Detail) -> Point:
-    point = objective.evaluate(start, detail)
+    point = objective.evaluate_checked(start, detail)
     if math.isinf(point.value):
-        objective.source.check_finite()
         raise not_training_data("the model's loss on this data is not finite")
     return point
 
 
 def _penalised(objective: Objective, start: np.ndarray, slack: float) -> Estimate:
     before = _entry(objective, start, Detail.GRADIENT).value
-    point = exact.solve(objective, start, 1e-14, 100).point
+    solution = exact.solve(objective, start, 1e-14, 100)
+    point = solution.point
     _check_gain(objective, before, before - point.value, slack)
     nothing, separated = np.zeros((2, *objective.shape), bool)
-    if (columns := separating_columns(objective, point)) is not None:
+    if (columns := separating_columns(solution)) is not None:
         separated[1 + columns] = True
     return Estimate(
         objective, point.coefficients, point.sums.loss, None, nothing, separated, nothing
@@ -74,9 +76,9 @@ def _penalised(objective: Objective, start: np.ndarray, slack: float) -> Estimat
 
 
 def _firth(objective: Objective, start: np.ndarray, slack: float) -> Estimate:
-    jeffreys = firth.Jeffreys(objective)
+    jeffreys = firth.with_prior(objective)
     before = _entry(jeffreys, start, Detail.HESSIAN)
-    after = firth.minimise(jeffreys, before, 1e-8, 100).point
+    after = firth.minimise(before, 1e-8, 100).point
     _check_gain(objective, before.value, before.value - after.value, slack)
     loss = objective.evaluate(after.coefficients).value
     information = Information(hessian_of(after.sums), free_coefficients(objective))
@@ -89,11 +91,12 @@ def _unpenalised(objective: Objective, start: np.ndarray, slack: float) -> Estim
     before, centre = point.value, objective.centre
     step = Information(hessian_of(point.sums), free).solve(point.gradient)
     _check_gain(objective, before, float(np.vdot(step, point.gradient)) / 2, slack)
-    separation, limit = find_separation(objective, point, MAX_COEFFICIENTS), objective
+    certificate = certify(point, Hessian(point), slack * before)
+    separation, limit = find_separation(point, certificate, MAX_COEFFICIENTS), objective
     if separation is not None:
         limit = objective.on(separation.limit(objective.source))
         point = limit.evaluate(start, Detail.HESSIAN)
-    coefficients, loss, information = _maximise(limit, point, free)
+    coefficients, loss, information = _maximise(point)
     _check_gain(objective, before, before - loss, slack)
     undetermined = information.undetermined(centre) & free
     collinear, escape = undetermined, np.zeros(objective.shape)
@@ -104,22 +107,13 @@ def _unpenalised(objective: Objective, start: np.ndarray, slack: float) -> Estim
     return Estimate(limit, coefficients, loss, information, collinear & free, separated, escape)
 
 
-def _maximise(
-    objective: Objective, point: Point, free: np.ndarray
-) -> tuple[np.ndarray, float, Information]:
+def _maximise(point: Point) -> tuple[np.ndarray, float, Information]:
     """Newton's method, until a step is too small to change the Hessian."""
-    enough = min(1e-14, 1e-8 / objective.source.n_rows)
-    for _ in range(50):
-        information = Information(hessian_of(point.sums), free)
-        step = -information.solve(point.gradient)
-        decrement = -float(np.vdot(step, point.gradient))
-        if decrement <= enough:
-            return moved(objective, point, step), point.value - decrement / 2, information
-        trial = line_search(objective, point, step, Detail.HESSIAN)[0]
-        if trial is None:
-            break
-        point = trial
-    return point.coefficients, point.value, information
+    enough = min(1e-14, 1e-8 / point.objective.source.n_rows) / 2
+    point = newton.minimise(point, Hessian(point), Estimated(enough), 50).point
+    information = Information(hessian_of(point.sums), free_coefficients(point.objective))
+    step = -information.solve(point.gradient)
+    return point.moved(step), point.value + point.slope(step) / 2, information
 
 
 def count_parameters(objective: Objective, estimate: Estimate) -> int:
@@ -131,11 +125,19 @@ def count_parameters(objective: Objective, estimate: Estimate) -> int:
 
 
 def null_loss(objective: Objective, has_offset: bool) -> float:
-    """Of the model without columns. It keeps the intercept and the offsets."""
+    """Of the model without columns. It keeps the offsets, and any constant that the model has."""
+    if not objective.fit_intercept and _spans_a_constant(objective):
+        objective = replace(objective, fit_intercept=True)
     if not has_offset:
         return objective.null_value()
-    narrow = objective.select(np.arange(2))
-    free = free_coefficients(narrow)
-    free[1:] = False
-    narrow = narrow.with_penalty(Penalty(*np.zeros((2, 2, 1))))
-    return _maximise(narrow, narrow.evaluate(narrow.null_model(), Detail.HESSIAN), free)[1]
+    # A matrix needs a column, so one stays, under a penalty that holds it at zero.
+    barred = elastic_net(np.array([[0], [1e200]]), np.zeros((2, 1)))
+    return exact.solve(
+        objective.select(np.arange(2)).with_penalty(barred), None, 1e-15, 100
+    ).point.value
+
+
+def _spans_a_constant(objective: Objective) -> bool:
+    gram, free = design_gram(objective), free_coefficients(objective)
+    with_intercept = free_coefficients(replace(objective, fit_intercept=True))
+    return Information(gram, with_intercept).rank == Information(gram, free).rank

@@ -1,66 +1,73 @@
 """Firth's estimate: the log-likelihood plus half the log-determinant of the Fisher information."""
 
+import functools
 import math
 import operator
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit
 
 from ..objective.function import Objective, Point
-from ..solvers import exact
-from ..solvers.line_search import line_search
+from ..solvers import exact, newton, starts
 from ..solvers.models import Hessian
 from ..solvers.newton import Report, Solution, Status
+from ..solvers.stopping import FINEST, Estimated
 from ..sources import rows
 from ..sources.block import Block
 from ..sources.source import Detail
 from .information import Information, check_size, free_coefficients, hessian_of
 from .separation import find_separation
 
-DAMPING = 1e-10  # of the Hessian, so that collinear columns share their weight evenly
+MAX_STARTS = 12  # rows, each of which may make a maximum of its own
 
 
+@dataclass(frozen=True, kw_only=True)
 class Jeffreys(Objective):
     """An unpenalised objective with Jeffreys' prior, counted from zero at the null model."""
 
-    def __init__(self, plain: Objective) -> None:
-        plain.use_float64()
-        vars(self).update(vars(plain))
-        null = exact.first_point(plain, plain.null_model(), Detail.HESSIAN)
-        information = Information(hessian_of(null.sums), free_coefficients(plain))
-        # Collinear columns would make the determinant zero everywhere, so they are left out of it.
-        self._independent = np.zeros(plain.shape, bool)
-        self._independent.flat[information.kept] = True
-        self._baseline = information.log_determinant()
+    independent: np.ndarray  # collinear columns would make the determinant zero everywhere
+    baseline: float
+    has_exact_hessian: ClassVar[bool] = False  # the prior's curvature is left to L-BFGS
 
     def evaluate(self, coefficients: np.ndarray, detail: Detail = Detail.HESSIAN) -> Point:
         point = super().evaluate(coefficients, Detail.HESSIAN)
         if math.isinf(point.value):
             return point
-        information = Information(hessian_of(point.sums), self._independent, 1e-15)
+        information = Information(hessian_of(point.sums), self.independent, 1e-15)
         if information.n_flat:
             return point._replace(value=math.inf)
-        root, centre, weight = information.root(), self.centre, point.sums.weight
-        pull = self.source.reduce(lambda b: _pull(b, coefficients, centre, root), operator.add)
-        self.rows_read[0] += self.source.n_rows
-        share = self.source.weight_scale / weight / 2  # weights count as frequencies
-        point.sums.gradient -= share / weight * pull[:, None] * free_coefficients(self)
-        point.sums.loss -= share * (information.log_determinant() - self._baseline)
-        return self.point(coefficients, point.sums, Detail.HESSIAN)
+        change = functools.partial(_determinant_gradient, point, information.root())
+        gradient, weight = self.source.reduce(change, operator.add), point.sums.weight
+        self.meter.rows += self.source.n_rows
+        share = 1 / self.source.total_weight / 2  # weights count as frequencies
+        sums = replace(
+            point.sums,
+            loss=point.sums.loss - share * (information.log_determinant() - self.baseline),
+            gradient=point.sums.gradient - share / weight * gradient * free_coefficients(self),
+        )
+        return self.point(coefficients, sums, Detail.HESSIAN)
 
 
-def _pull(
-    block: Block, coefficients: np.ndarray, centre: np.ndarray, root: np.ndarray
-) -> np.ndarray:
-    """The log-determinant's gradient: the sum of leverage * (1 - 2p) * x."""
-    margins = (block.margins(coefficients, centre) + rows.offsets(block))[:, 0]
-    p, q = expit(margins), expit(-margins)
-    factors = rows.sample_weights(block) * rows.class_factors(block) * p * q * (q - p)
-    pull = np.zeros(len(root))
-    for part, X in rows.pieces(block, centre, len(root)):
+def with_prior(plain: Objective) -> Jeffreys:
+    null = starts.first_point(plain.with_precision(), plain.null_model(), Detail.HESSIAN)
+    information = Information(hessian_of(null.sums), free_coefficients(plain))
+    independent = np.zeros(plain.shape, bool)
+    independent.flat[information.kept] = True
+    baseline = information.log_determinant()
+    return Jeffreys(**vars(null.objective), independent=independent, baseline=baseline)
+
+
+def _determinant_gradient(point: Point, root: np.ndarray, block: Block) -> np.ndarray:
+    """Of the log-determinant: the sum of leverage * (1 - 2p) * x."""
+    objective, gradient = point.objective, np.zeros(len(root))
+    margins = rows.margins(block, point.coefficients, objective.centre)
+    q, p = objective.link.probabilities(margins).T
+    factors = rows.weights(block) * p * q * (q - p)
+    for part, X in rows.pieces(block, objective.centre, len(root)):
         whitened = X @ root
-        pull += X.T @ (factors[part] * np.einsum("ij,ij->i", whitened, whitened))
-    return pull
+        gradient += X.T @ (factors[part] * np.einsum("ij,ij->i", whitened, whitened))
+    return gradient[:, None]
 
 
 def solve(
@@ -78,39 +85,29 @@ def solve(
     check_size(objective.shape[0], "firth=True")
     if start is None:
         # The ordinary estimate is cheap, and with many rows it is all but the answer.
-        ordinary = exact.solve(objective, None, 1e-6, 100).point
-        finite = find_separation(objective, ordinary) is None
-        start = ordinary.coefficients if finite else objective.null_model()
-    jeffreys = Jeffreys(objective)
+        ordinary = exact.solve(objective, None, 1e-6, 100)
+        finite = find_separation(ordinary.point, ordinary.certificate) is None
+        start = ordinary.point.coefficients if finite else objective.null_model()
+    jeffreys = with_prior(objective)
     point = jeffreys.evaluate(start)
     if not point.value <= objective.null_value():
         point = min(point, jeffreys.evaluate(objective.null_model()), key=lambda p: p.value)
-    point, status, n_iter = minimise(jeffreys, point, gap, max_iter, report)
-    return Solution(objective.evaluate(point.coefficients), status, n_iter)
+    solution = minimise(point, gap, max_iter, report)
+    plain = objective.with_precision().evaluate(solution.point.coefficients, Detail.SQUARES)
+    return Solution(plain, solution.status, solution.n_iter)
 
 
-def minimise(
-    jeffreys: Jeffreys, point: Point, gap: float, max_iter: int, report: Report | None = None
-) -> Solution:
+def minimise(point: Point, gap: float, max_iter: int, report: Report | None = None) -> Solution:
     """Fisher scoring, with quasi-Newton corrections for the curvature of the prior."""
+    scale = point.objective.null_value() / 4
     # This estimate is wanted for its coefficients, whose error is the square root of the gap.
-    goal, model = max(1e-8 * gap, 1e-24) * jeffreys.null_value(), None
-    for n_iter in range(max_iter + 1):
-        assert point.sums.diagonal is not None
-        if model is None or not np.allclose(point.sums.diagonal, model.diagonal, 0.3, 0):
-            model = Hessian(jeffreys.source, point.sums, DAMPING)
-            model.bind(jeffreys)
-        remaining = model.remaining(point)
-        if remaining <= goal:
-            return Solution(point, Status.CONVERGED, n_iter)
-        if n_iter == max_iter:
-            break
-        trial = line_search(jeffreys, point, model.step(jeffreys, point, goal), Detail.HESSIAN)[0]
-        if trial is None:
-            close = remaining <= max(gap, 1e-11) * jeffreys.null_value()
-            return Solution(point, Status.CONVERGED if close else Status.STALLED, n_iter)
-        model.learn(point, trial)
-        point = trial
-        if report is not None and report(point):
-            return Solution(point, Status.STOPPED, n_iter + 1)
-    return Solution(point, Status.OUT_OF_ITERATIONS, max_iter)
+    rule = Estimated(max(1e-8 * gap, 1e-24) * scale)
+    solution = newton.minimise(point, Hessian(point), rule, max_iter, report)
+    if solution.status == Status.STALLED:
+        point = solution.point
+        if (
+            Hessian(point).minimum(point.coefficients, point.gradient)[1]
+            <= max(gap, FINEST) * scale
+        ):
+            return solution._replace(status=Status.CONVERGED)
+    return solution

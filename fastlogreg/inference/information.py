@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from ..objective.function import Objective
-from ..solvers.linear import assemble
-from ..solvers.models import completed
+from ..objective.link import link_for
+from ..solvers.linear import completed
 from ..sources.source import Sums
 
 MAX_COEFFICIENTS = 5000  # a Hessian of this size takes 200 MB, and several copies are made
@@ -38,7 +38,7 @@ def against_first(coefficients: np.ndarray) -> np.ndarray:
 def hessian_of(sums: Sums) -> np.ndarray:
     assert sums.grams is not None
     n_scores = sums.gradient.shape[1]
-    return completed(assemble(sums.grams, n_scores), n_scores)
+    return completed(link_for(n_scores).hessian(sums.grams), n_scores)
 
 
 class Information:

@@ -2,25 +2,27 @@
 
 Data is *separated* if some direction lowers no contest's lead (see `rows`) and raises at least one.
 By Stiemke's lemma the alternative is a set of positive weights under which the contests cancel.
-A Newton step that moves no lead by as much as 1 supplies them, so healthy fits are cleared at once.
+The dual point that proves a fit's gap supplies them, so healthy fits are cleared at no cost.
 """
 
 import operator
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..notices import warn
-from ..objective.function import Objective, Point
+from ..objective.function import Meter, Objective, Point
 from ..read.problem import Problem
-from ..solvers import exact, planning
-from ..solvers.line_search import line_search
+from ..solvers import exact, newton
+from ..solvers.linear import TINY
+from ..solvers.models import Hessian, Model, Proposal
 from ..solvers.newton import Solution, Status
+from ..solvers.stopping import UNPROVED, Certificate, Estimated, Verdict
 from ..sources import rows
 from ..sources.block import Block
-from ..sources.matrices import FLOAT32, FLOAT64
+from ..sources.matrices import FLOAT64
 from ..sources.source import Detail, Request, Source
 from .information import COLLINEAR, Information, against_first, free_coefficients, hessian_of
 
@@ -47,7 +49,7 @@ class Separation(NamedTuple):
 
     def limit(self, source: Source) -> Source:
         """The rows as they count infinitely far along the direction."""
-        return rows.Altered(source, lambda block: rows.without(block, self.won(block)))
+        return rows.altered(source, lambda block: rows.without(block, self.won(block)))
 
 
 def listed(names: list[str], limit: int = 8) -> str:
@@ -55,11 +57,12 @@ def listed(names: list[str], limit: int = 8) -> str:
     return ", ".join(names[:limit]) + more
 
 
-def warn_if_separated(problem: Problem, objective: Objective, solution: Solution) -> bool:
+def warn_if_separated(problem: Problem, solution: Solution) -> bool:
+    objective = solution.point.objective
     cut_short = solution.status == Status.OUT_OF_ITERATIONS and solution.n_iter < MAX_STEPS
     if cut_short or solution.status == Status.STOPPED:
         return False
-    columns = separating_columns(objective, solution.point)
+    columns = separating_columns(solution)
     if columns is None:
         return False
     names = listed([repr(str(name)) for name in problem.column_names()[columns]])
@@ -75,24 +78,20 @@ def warn_if_separated(problem: Problem, objective: Objective, solution: Solution
     return True
 
 
-def separating_columns(objective: Objective, point: Point) -> np.ndarray | None:
-    """The unpenalised columns that separate the classes, chief first, given a fit's last point."""
-    if not objective.penalty.has_free_slopes:
+def separating_columns(solution: Solution) -> np.ndarray | None:
+    """The unpenalised columns that separate the classes, chief first."""
+    objective = replace(solution.point.objective, meter=Meter())  # these passes are not the fit's
+    if solution.certificate.has_optimum or not objective.penalty.has_free_slopes:
         return None
     unpenalised = objective.penalty.unpenalised
     columns = np.flatnonzero(unpenalised[1:])
     if not unpenalised.all():
         # Any direction that the penalty resists is finite, so the other columns play no part.
-        kept = np.append(0, columns + 1)
-        part = objective.select(kept)
-        part.fit_intercept, part.rows_read = objective.free_intercept, [0]
-        sample = part.source.sample(int(2000 * len(kept) / planning.balance(part.source)))
-        if sample is not part.source:
-            trial = part.on(sample)
-            if _overlaps(trial, exact.solve(trial, None, 1e-6, 30).point, sample, part.source):
-                return None
-        objective, point = part, exact.solve(part, None, 1e-6, 100).point
-    found = find_separation(objective, point)
+        objective = replace(
+            objective.select(np.append(0, columns + 1)), fit_intercept=objective.free_intercept
+        )
+        solution = exact.solve(objective, None, 1e-6, 100)
+    found = find_separation(solution.point._replace(objective=objective), solution.certificate)
     if found is None:
         return None
     # Where every row is won, any column can take a small part without harm.
@@ -102,66 +101,20 @@ def separating_columns(objective: Objective, point: Point) -> np.ndarray | None:
 
 
 def find_separation(
-    objective: Objective, point: Point, max_factored: int = MAX_FACTORED
+    point: Point, certificate: Certificate, max_factored: int = MAX_FACTORED
 ) -> Separation | None:
     """For an objective without a penalty, from a point near its least value."""
-    objective = objective.on(objective.source)  # a copy, whose precision may change
-    objective.rows_read = [0]
-    coefficients = against_first(point.coefficients)
+    if certificate.has_optimum:
+        return None
+    objective, coefficients = point.objective.with_precision(), against_first(point.coefficients)
     if coefficients.size > max_factored:
         return _by_single_columns(objective) or _by_own_margins(objective, coefficients)
-    for sample in _samples(objective, point):
-        if _overlaps(objective, point, sample, objective.source):
-            return None
-    objective.use_float64()
-    return _by_own_margins(objective, coefficients) or _search(objective, point)
-
-
-def _samples(objective: Objective, point: Point) -> Iterator[Source]:
-    source = objective.source
-    if point.detail < Detail.HESSIAN:
-        size = objective.shape[0] * objective.shape[1] ** 0.5 / planning.balance(source)
-        n_rows = int(max(2000, 8 * size, min(source.n_rows / 30, 1000 * size)))
-        while (sample := source.sample(n_rows)) is not source:
-            yield sample
-            if 2 * sample.n_rows < n_rows:  # no larger one is at hand
-                break
-            n_rows *= 8
-    yield source
-
-
-def _overlaps(objective: Objective, point: Point, sample: Source, everything: Source) -> bool:
-    """Whether changing only the sample's weights can cancel the contests: its own, or the point's.
-
-    That clears all rows, provided that they span no direction which the sample does not.
-    """
-    own, free, centre = point, free_coefficients(objective), objective.centre
-    if point.detail < Detail.HESSIAN or sample is not objective.source:
-        own = objective.on(sample).evaluate(point.coefficients, Detail.HESSIAN)
-    if not np.isfinite(own.value):
-        return False
-    tolerance = 1e-4 if objective.precision == FLOAT32 else 1e-9
-    information = Information(hessian_of(own.sums), free, tolerance)
-    if information.n_flat and objective.use_float64():
-        return _overlaps(objective, point._replace(detail=Detail.GRADIENT), sample, everything)
-
-    def largest(source: Source, direction: np.ndarray) -> float:
-        return source.reduce(lambda block: abs(block.margins(direction, centre)).max(), max)
-
-    gradients = own.gradient, point.gradient * (point.sums.weight / own.sums.weight)
-    steps = [(np.vdot(g, step := information.solve(g)), step) for g in gradients]
-    step = min(steps, key=operator.itemgetter(0))[1]
-    if not largest(sample, step) < (0.9 if objective.shape[1] == 1 else 0.45):
-        return False
-    if not information.n_flat:
-        return True
-    # Collinear columns are harmless. One mixture of the flat directions tests them all.
-    flat = information.flat_directions() @ np.random.default_rng(0).uniform(
-        1, 2, information.n_flat
-    )
-    noise = 1e-9 * float(abs(flat) @ information.spread)
-    flat[information.spread == 0] *= 1e50  # any value at all in an empty column must show
-    return bool(largest(everything, flat.reshape(free.shape)) <= noise)
+    if found := _by_own_margins(objective, coefficients):
+        return found
+    point, search = objective.evaluate(point.coefficients, Detail.HESSIAN), _Search()
+    if np.isfinite(point.value):
+        newton.minimise(point, Hessian(point), search, MAX_STEPS)
+    return search.best
 
 
 def _certified(
@@ -202,7 +155,7 @@ def _by_single_columns(objective: Objective) -> Separation | None:
     present = objective.source.class_totals > 0
 
     def count_signs(block: Block) -> np.ndarray:
-        members = block.targets.labels[block.rows, None] == np.flatnonzero(present)
+        members = block.targets.shares(block.rows, len(present))[:, present] > 0
         members &= rows.sample_weights(block)[:, None] > 0
         counts = np.zeros((2, 1 + block.n_columns, present.sum()))
         for part, X in rows.pieces(block, np.zeros(block.n_columns), len(present)):
@@ -222,8 +175,7 @@ def _by_single_columns(objective: Objective) -> Separation | None:
     direction = against_first(signs)[:, -objective.shape[1] :]
     if not direction.any():
         return None
-    uncentred = objective.on(objective.source)
-    uncentred.centre = np.zeros_like(objective.centre)
+    uncentred = replace(objective, centre=np.zeros_like(objective.centre))
     return _certified(uncentred, direction, 0.0, np.ones(objective.shape))
 
 
@@ -237,7 +189,7 @@ class Suspects(NamedTuple):
     failed: tuple[tuple[np.ndarray, float], ...] = ()  # directions that lose some, with noise
 
     def _measure(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
-        margins = block.margins(self.coefficients, self.centre) + rows.offsets(block)
+        margins = rows.margins(block, self.coefficients, self.centre)
         return rows.leads(block, margins), rows.leads(block, block.margins(self.step, self.centre))
 
     def tally(self, block: Block, known: Separation | None) -> np.ndarray:
@@ -257,25 +209,27 @@ class Suspects(NamedTuple):
         return rows.without(block, suspected | ~rows.weighty(block, self.present), plain=True)
 
 
-def _search(objective: Objective, point: Point) -> Separation | None:
-    """Take Newton steps until each contest has settled or is won by a direction that loses none."""
-    source, free, best = objective.source, free_coefficients(objective), None
-    present = source.class_totals > 0
-    gram = None
-    point = objective.evaluate(point.coefficients, Detail.HESSIAN)
-    for _ in range(MAX_STEPS if np.isfinite(point.value) else 0):
-        step = -Information(hessian_of(point.sums), free, 1e-14).solve(point.gradient)
+class _Search(Estimated):
+    """Stops Newton's method once each contest has settled or is won by a direction that loses none."""
+
+    def __init__(self) -> None:
+        super().__init__(TINY)
+        self.best: Separation | None = None
+        self._gram: np.ndarray | None = None
+
+    def judge(
+        self, point: Point, model: Model, proposal: Proposal, last: bool
+    ) -> tuple[Verdict, Certificate]:
+        objective, source = point.objective, point.objective.source
+        information = Information(hessian_of(point.sums), free_coefficients(objective), 1e-14)
+        step, present = -information.solve(point.gradient), source.class_totals > 0
         suspects = Suspects(against_first(point.coefficients), step, objective.centre, present)
-        n_suspects, n_moving = _count(source, suspects, best)
+        n_suspects, n_moving = _count(source, suspects, self.best)
         if n_suspects:
-            gram = design_gram(objective) if gram is None else gram
-            best = _direction_among(objective, suspects, gram, best)
-            n_moving = n_moving if best is None else _count(source, suspects, best)[1]
-        trial = line_search(objective, point, step, Detail.HESSIAN)[0] if n_moving else None
-        if trial is None:
-            break
-        point = trial
-    return best
+            self._gram = design_gram(objective) if self._gram is None else self._gram
+            self.best = _direction_among(objective, suspects, self._gram, self.best)
+            n_moving = n_moving if self.best is None else _count(source, suspects, self.best)[1]
+        return Verdict.STEP if n_moving and not last else Verdict.DONE, UNPROVED
 
 
 def _count(source: Source, suspects: Suspects, known: Separation | None) -> np.ndarray:
@@ -289,7 +243,7 @@ def design_gram(objective: Objective) -> np.ndarray:
     def plain(block: Block) -> Block:
         return rows.without(block, ~rows.weighty(block, present), plain=True)
 
-    return _gram(objective, rows.Altered(objective.source, plain))
+    return _gram(objective, rows.altered(objective.source, plain))
 
 
 def _gram(objective: Objective, source: Source) -> np.ndarray:
@@ -305,7 +259,7 @@ def _direction_among(
     """Look among the directions that leave all unsuspected contests as they are."""
     spread = np.sqrt(gram.diagonal())
     for _ in range(4):
-        rest = _gram(objective, rows.Altered(objective.source, suspects.removed))
+        rest = _gram(objective, rows.altered(objective.source, suspects.removed))
         information = Information(rest, free_coefficients(objective))
         if not information.n_flat:
             break

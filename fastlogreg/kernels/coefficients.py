@@ -4,9 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .runtime.compilation import inlined
 from .runtime.memory import add_to, at, load, load_up_to, release, scratch, store, store_up_to
 from .runtime.parallel import Team, count_parts, next_part, run, work
 from .runtime.simd import lanes, splat, total
+
+
+@inlined
+def soft_threshold(value: Any, threshold: Any) -> Any:
+    """Move towards zero by `threshold`, and stop there. Python may call it too, on arrays."""
+    return value - np.minimum(np.maximum(value, -threshold), threshold)
 
 
 class Descend(NamedTuple):
@@ -24,8 +31,7 @@ def sweep(job: Descend, queue: Any, team: Team) -> None:
     for _ in range(job.n_sweeps):
         for j in range(len(job.point)):
             curvature, old = at(job.hessian, (j, j)), at(job.point, j)
-            pull, l1 = curvature * old - at(job.gradient, j), at(job.l1, j)
-            new = (pull - min(max(pull, -l1), l1)) / curvature
+            new = soft_threshold(curvature * old - at(job.gradient, j), at(job.l1, j)) / curvature
             if new != old:
                 store(job.point, j, new)
                 for k in range(len(job.point)):

@@ -1,6 +1,6 @@
 """An epoch of dual coordinate ascent on sparse rows.
 
-At a ridge's optimum, the slopes are `-reach` times the sum of each row times its residuals. This
+At a ridge's optimum, the slopes are `-rate` times the sum of each row times its residuals. This
 keeps them so for a guess at those residuals, and corrects the guess one row at a time.
 """
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import links
-from .passes import Model, Scan, Targets, load_tile, row_at
+from .passes import Model, Scan, load_tile, row_at
 from .runtime.compilation import inlined
 from .runtime.memory import add_to, at, load_up_to, release, store
 from .runtime.parallel import Team, work
@@ -24,12 +24,12 @@ LOSS, GAP = range(2)
 class Ascend(NamedTuple):
     scan: Scan
     link: Any
-    targets: Targets
+    targets: Any
     model: Model  # updated in place
     slopes: np.ndarray  # `model.packed`, under one more axis
     guesses: np.ndarray  # (rows, scores); updated in place
-    reach: float
-    intercept_reach: float
+    rate: float
+    intercept_rate: float
     totals: np.ndarray  # of the rows as they were met: their loss, and the gap that they show
 
 
@@ -50,7 +50,7 @@ def ascend(job: Ascend, queue: Any, team: Team) -> None:
         row = row_at(scan, position)
         load_tile(scan, job.targets, job.model, position, 1, tile)
         add_to(job.totals, LOSS, links.differentiate(job.link, tile, 1))
-        leverage = job.reach * _squared_length(scan.X.data, tile) + job.intercept_reach
+        leverage = job.rate * _squared_length(scan.X.data, tile) + job.intercept_rate
         # A Newton step towards the residuals that the row will have once the slopes have moved.
         # Softmax's Hessian is diag(p) - p p', and its second term keeps the step's sum at zero.
         squares, step_sum, share_sum = 0.0, 0.0, 1e-300
@@ -69,8 +69,8 @@ def ascend(job: Ascend, queue: Any, team: Team) -> None:
         for k in range(n_scores):
             step = at(tile.residuals, (k, 0)) - excess * at(tile.curvatures, (k, 0))
             add_to(guesses, (row, k), step)
-            add_to(job.model.intercepts, k, -job.intercept_reach * step)
-            store(tile.residuals, (k, 0), -job.reach * step)
+            add_to(job.model.intercepts, k, -job.intercept_rate * step)
+            store(tile.residuals, (k, 0), -job.rate * step)
         add_columns(scan.X, tile, 1, n_scores, job.slopes)
         add_to(job.totals, GAP, leverage * squares / 2)
     release(tile)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import links
-from .passes import Model, Scan, Targets, load_tile, tile_count
+from .coefficients import soft_threshold
+from .passes import Model, Scan, load_tile, tile_count
 from .rows import Rows
 from .runtime.compilation import generic, inlined, kernel
 from .runtime.memory import add_to, at, release, store
@@ -40,7 +41,7 @@ class State(NamedTuple):
 class Epoch(NamedTuple):
     scan: Scan
     link: Any
-    targets: Targets
+    targets: Any
     model: Model  # views `state.rounded`
     gradient: np.ndarray  # views `state.gradient`
     residuals: np.ndarray  # the intercepts' gradient
@@ -49,11 +50,6 @@ class Epoch(NamedTuple):
     rate: float
     intercept_rate: float
     last: bool  # whether to end by bringing all columns up to date
-
-
-@inlined
-def _shrunk(value: float, threshold: float) -> float:
-    return value - min(max(value, -threshold), threshold)
 
 
 @inlined
@@ -118,7 +114,7 @@ def _catch_up(state: State, n_used: int, step: int) -> None:
             keep, threshold, missed = keep * keep, threshold * (1 + abs(keep)), missed >> 1
         for k in range(n_scores):
             place = column * column_stride + k * score_stride
-            value = _shrunk(factor * at(exact, place), moved)
+            value = soft_threshold(factor * at(exact, place), moved)
             store(exact, place, value)
             store(rounded, place, value)
 
@@ -133,7 +129,7 @@ def _descend(state: State, n_used: int, rate: float) -> None:
             value = at(shrinkage, (1 + column, KEEP)) * at(exact, place) - rate * at(
                 gradient, place
             )
-            value = _shrunk(value, at(shrinkage, (1 + column, THRESHOLD)))
+            value = soft_threshold(value, at(shrinkage, (1 + column, THRESHOLD)))
             store(exact, place, value)
             store(rounded, place, value)
             store(gradient, place, 0.0)
@@ -167,7 +163,7 @@ def take_steps(job: Epoch, queue: Any, team: Team) -> None:
         for k in range(n_scores):
             pull = job.intercept_rate / (stop - start) * at(residuals, k)
             value = at(shrinkage, (0, KEEP)) * at(intercepts, k) - pull
-            store(intercepts, k, _shrunk(value, at(shrinkage, (0, THRESHOLD))))
+            store(intercepts, k, soft_threshold(value, at(shrinkage, (0, THRESHOLD))))
             store(residuals, k, 0.0)
     if job.last:
         for column in range(len(steps)):

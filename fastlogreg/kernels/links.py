@@ -30,8 +30,12 @@ def differentiate(link: Any, tile: Tile, count: int) -> float:
 
 
 @generic
-def apply_curvature(link: Any, tile: Tile, count: int) -> None:
-    """Multiply the tile's residuals by each row's Hessian, after `differentiate`."""
+def apply_curvature(link: Any, tile: Tile, count: int, falls: Any) -> None:
+    """Multiply the tile's residuals by each row's Hessian, after `differentiate`.
+
+    That is a change in probabilities. The lanes of `falls[0]` rise to the largest share by which
+    it lowers any, and those of `falls[1]` count probabilities that have underflowed, too.
+    """
 
 
 @generic
@@ -71,10 +75,20 @@ def differentiate_sigmoid(link: Sigmoid, tile: Tile, count: int) -> float:
     return total(loss)
 
 
+@inlined
+def _note_fall(fall: Any, size: Any, falls: Any, line: int) -> None:
+    """Raise a line of `falls` in the lanes where `size` is positive."""
+    fall, before = where(size > 0.0, fall, 0.0), load(falls, (line, 0))
+    store(falls, (line, 0), where(fall > before, fall, before))
+
+
 @apply_curvature.register(Sigmoid)
-def apply_sigmoid_curvature(link: Sigmoid, tile: Tile, count: int) -> None:
+def apply_sigmoid_curvature(link: Sigmoid, tile: Tile, count: int, falls: Any) -> None:
     for i in range(0, count, lanes(tile.margins)):
-        store(tile.residuals, (0, i), load(tile.residuals, (0, i)) * load(tile.curvatures, (0, i)))
+        change, curvature = load(tile.residuals, (0, i)), load(tile.curvatures, (0, i))
+        store(tile.residuals, (0, i), change * curvature)
+        _note_fall(magnitude(change), curvature, falls, 0)
+        _note_fall(magnitude(change), load(tile.weights, (0, i)), falls, 1)
 
 
 @weigh_pair.register(Sigmoid)
@@ -132,14 +146,21 @@ def differentiate_softmax(link: Softmax, tile: Tile, count: int) -> float:
 
 
 @apply_curvature.register(Softmax)
-def apply_softmax_curvature(link: Softmax, tile: Tile, count: int) -> None:
+def apply_softmax_curvature(link: Softmax, tile: Tile, count: int, falls: Any) -> None:
     for i in range(0, count, lanes(tile.margins)):
-        weight, mean = load(tile.weights, (0, i)), splat(0, tile.margins)
+        weight, label = load(tile.weights, (0, i)), load(tile.labels, (0, i))
+        # Changes are taken against the row's own class, or they would cancel where it is certain.
+        own = mean = splat(0, tile.margins)
         for k in range(link.n_scores):
-            mean += load(tile.margins, (k, i)) * load(tile.residuals, (k, i))
+            own = where(label == k, load(tile.residuals, (k, i)), own)
         for k in range(link.n_scores):
-            change = load(tile.residuals, (k, i)) - mean
-            store(tile.residuals, (k, i), weight * load(tile.margins, (k, i)) * change)
+            mean += load(tile.margins, (k, i)) * (load(tile.residuals, (k, i)) - own)
+        for k in range(link.n_scores):
+            change = (load(tile.residuals, (k, i)) - own) - mean
+            share = weight * load(tile.margins, (k, i))
+            store(tile.residuals, (k, i), share * change)
+            _note_fall(0.0 - change, share, falls, 0)
+            _note_fall(0.0 - change, weight, falls, 1)
 
 
 @weigh_pair.register(Softmax)

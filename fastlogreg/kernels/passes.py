@@ -7,9 +7,10 @@ import numpy as np
 from . import links
 from .links import line_total
 from .runtime.compilation import inlined, kernel
-from .runtime.memory import add_to, at, load, load_up_to, release, store
+from .runtime.memory import add_to, at, load, release, store
 from .runtime.parallel import Team, next_part, work
 from .runtime.simd import lanes, splat
+from .targets import stage_targets
 from .tiles import Tile, TileShape, add_columns, add_gram, add_margins, new_tile, stage
 
 
@@ -31,18 +32,9 @@ class Model(NamedTuple):
     intercepts: np.ndarray
 
 
-class Targets(NamedTuple):
-    """What each row has beside X. An array that is not needed is empty."""
-
-    labels: np.ndarray
-    weights: np.ndarray
-    class_weights: np.ndarray
-    weight_scale: float  # brings weights near 1, which float32 can hold
-    offsets: np.ndarray  # (rows, scores)
-
-
 SCATTER = 173  # a prime above any number of parts
 LOSS, WEIGHT, RESIDUALS = range(3)  # places in `Sum.totals`
+BY_CURVATURE, BY_WEIGHT, BY_RESIDUAL = range(3)  # what multiplies the squares of the columns
 
 
 class Sum(NamedTuple):
@@ -50,13 +42,15 @@ class Sum(NamedTuple):
 
     scan: Scan
     link: Any
-    targets: Targets
+    targets: Any
     model: Model
     direction: Model  # if not empty, the Hessian's product with it takes the gradient's place
     totals: np.ndarray  # loss, weight, each score's residuals and curvatures, each Gram's weight
     columns: np.ndarray  # see `add_columns`
     grams: np.ndarray  # none, one for all classes together, or one for each class
     by_pairs: bool  # or else one for each pair of classes
+    squares: int
+    falls: np.ndarray  # with a direction: see `links.apply_curvature`
 
 
 MARGINS, PROBABILITIES, LOG_PROBABILITIES, CLASSES = range(4)
@@ -65,7 +59,7 @@ MARGINS, PROBABILITIES, LOG_PROBABILITIES, CLASSES = range(4)
 class Predict(NamedTuple):
     scan: Scan
     link: Any
-    targets: Targets
+    targets: Any
     model: Model
     output: int
     values: np.ndarray  # (rows, scores or classes)
@@ -99,31 +93,7 @@ def _start_margins(model: Model, count: int, out: Any) -> None:
 
 
 @inlined
-def _stage_targets(targets: Targets, row: int, count: int, tile: Tile, place: int) -> None:
-    weights, step = tile.weights, lanes(tile.weights)
-    if targets.labels.size:
-        for i in range(0, count, step):
-            store(
-                tile.labels, (0, place + i), load_up_to(targets.labels, row + i, count - i, weights)
-            )
-            store(weights, (0, place + i), splat(targets.weight_scale, weights))
-    if targets.weights.size:
-        for i in range(0, count, lanes(targets.weights)):
-            given = load_up_to(targets.weights, row + i, count - i, targets.weights)
-            store(weights, (0, place + i), given * targets.weight_scale)
-    if targets.class_weights.size:
-        for i in range(count):
-            factor = at(targets.class_weights, at(targets.labels, row + i))
-            store(weights, (0, place + i), at(weights, (0, place + i)) * factor)
-    for k in range(targets.offsets.shape[1]):
-        for i in range(count):
-            add_to(tile.margins, (k, place + i), at(targets.offsets, (row + i, k)))
-
-
-@inlined
-def load_tile(
-    scan: Scan, targets: Targets, model: Model, begin: int, count: int, tile: Tile
-) -> None:
+def load_tile(scan: Scan, targets: Any, model: Model, begin: int, count: int, tile: Tile) -> None:
     """Stage `count` rows from position `begin` on, and compute their margins."""
     _start_margins(model, count, tile.margins)
     place = np.int64(0)
@@ -132,7 +102,7 @@ def load_tile(
         row, length = row_at(scan, position), min(count - place, scan.run - position % scan.run)
         ahead = row_at(scan, min(position + count, scan.end - 1))
         stage(scan.X, row, length, ahead, tile, place)
-        _stage_targets(targets, row, length, tile, place)
+        stage_targets(targets, row, length, tile, place)
         place += length
     add_margins(scan.X, tile, count, len(model.intercepts), model.packed, tile.margins)
     # Lanes past the last row count for nothing, whatever an earlier tile left there.
@@ -160,6 +130,14 @@ def _add_grams(job: Sum, tile: Tile, count: int, part: int) -> None:
         add_gram(job.scan.X, tile, count, grams[index])
 
 
+@kernel
+def _replace_curvatures(squares: int, tile: Tile, count: int, n_scores: int) -> None:
+    for k in range(n_scores):
+        for i in range(0, count, lanes(tile.weights)):
+            residual, weight = load(tile.residuals, (k, i)), load(tile.weights, (0, i))
+            store(tile.curvatures, (k, i), weight if squares == BY_WEIGHT else residual * residual)
+
+
 @work.register(Sum)
 def sum_parts(job: Sum, queue: Any, team: Team) -> None:
     scan, n_scores, totals = job.scan, job.link.n_scores, job.totals
@@ -177,7 +155,9 @@ def sum_parts(job: Sum, queue: Any, team: Team) -> None:
             if job.direction.intercepts.size:
                 _start_margins(job.direction, count, tile.residuals)
                 add_margins(scan.X, tile, count, n_scores, job.direction.packed, tile.residuals)
-                links.apply_curvature(job.link, tile, count)
+                links.apply_curvature(job.link, tile, count, job.falls[part])
+            if job.squares != BY_CURVATURE:
+                _replace_curvatures(job.squares, tile, count, n_scores)
             for k in range(n_scores):
                 add_to(totals, (part, RESIDUALS + k), line_total(tile.residuals, k, count))
                 add_to(

@@ -4,63 +4,120 @@ Coefficients have shape (1 + columns, scores), with the intercepts first. Column
 that float32 keeps the digits of a column such as a timestamp. That moves only the intercept.
 """
 
-import copy
 import math
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import blas
 
-from ..sources.matrices import FLOAT32, FLOAT64
+from ..sources.matrices import FLOAT64
 from ..sources.source import Detail, Request, Source, Sums
+from .link import Link, link_for
 from .penalty import Penalty
+
+ABSENT = 1e-30  # the probability given to a class that has no weight
+
+
+@dataclass
+class Meter:
+    """Counts the rows that a job has read. It is the only thing that its objectives change."""
+
+    rows: int = 0
 
 
 class Point(NamedTuple):
+    objective: "Objective"
     coefficients: np.ndarray
     value: float  # infinite where the arithmetic overflowed
-    gradient: np.ndarray  # of all but the L1 term
+    gradient: np.ndarray  # of the loss and the ridge
     sums: Sums  # of the loss alone, as means
     detail: Detail
 
+    def under(self, penalty: Penalty) -> "Point":
+        """The same coefficients with another penalty, which needs no pass."""
+        return self.objective.with_penalty(penalty).point(self.coefficients, self.sums, self.detail)
 
+    def with_squares(self) -> "Point":
+        """The same point, of an objective that knows its `squares`."""
+        if self.objective.squares is not None:
+            return self
+        return self._replace(
+            objective=self.objective.evaluate(self.coefficients, Detail.SQUARES).objective
+        )
+
+    def slope(self, step: np.ndarray) -> float:
+        """The one-sided derivative on leaving along `step`."""
+        return self.objective.penalty.slope(self.coefficients, self.gradient, step)
+
+    def violation(self) -> np.ndarray:
+        return self.objective.penalty.violation(self.coefficients, self.gradient)
+
+    def moved(self, step: np.ndarray | float) -> np.ndarray:
+        coefficients = self.coefficients + step
+        coefficients[0] *= self.objective.fit_intercept
+        return coefficients
+
+
+@dataclass(frozen=True)
 class Objective:
-    def __init__(
-        self,
-        source: Source,
-        penalty: Penalty,
-        fit_intercept: bool,
-        centre: np.ndarray | None = None,
-    ) -> None:
-        self.source, self.penalty, self.fit_intercept = source, penalty, fit_intercept
-        self.precision = source.precision
-        self.free_intercept = fit_intercept and bool(penalty.unpenalised[0])
+    source: Source
+    penalty: Penalty
+    fit_intercept: bool
+    centre: np.ndarray
+    precision: np.dtype  # of the arithmetic in passes
+    meter: Meter
+    squares: np.ndarray | None = None  # each centred column's mean square, once a pass has shown it
+    has_exact_hessian: ClassVar[bool] = True  # whether its passes sum all of its curvature
+
+    @classmethod
+    def of(
+        cls, source: Source, penalty: Penalty, fit_intercept: bool, centre: np.ndarray | None = None
+    ) -> Self:
         if centre is None:
-            centre = source.centre() if self.free_intercept else np.zeros(source.n_columns)
+            free = fit_intercept and penalty.unpenalised[0]
+            centre = source.centre() if free else np.zeros(source.n_columns)
             if not np.isfinite(centre).all():
                 source.check_finite()
-        self.centre = centre.astype(source.precision).astype(FLOAT64)
-        self.shape = (1 + source.n_columns, source.n_scores)
-        # Shared with the objectives made from this one. Drawing a sample in memory took a read.
-        self.rows_read = [0 if source.at_hand is None else source.n_rows]
-        self.last_diagonal: np.ndarray | None = None  # of the loss's Hessian
+        centre = centre.astype(source.precision).astype(FLOAT64)
+        meter = Meter(0 if source.at_hand is None else source.n_rows)  # drawing it took a read
+        return cls(source, penalty, fit_intercept, centre, source.precision, meter)
 
-    def on(self, source: Source) -> "Objective":
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 1 + self.source.n_columns, self.source.n_scores
+
+    @property
+    def link(self) -> Link:
+        return link_for(self.source.n_scores)
+
+    @property
+    def free_intercept(self) -> bool:
+        return self.fit_intercept and bool(self.penalty.unpenalised[0])
+
+    @property
+    def n_passes(self) -> float:
+        return self.meter.rows / self.source.n_rows
+
+    def on(self, source: Source) -> Self:
         """The same function of other rows, such as a sample or a fold."""
-        other = copy.copy(self)
-        other.source = source
-        return other
+        return self if source is self.source else replace(self, source=source, squares=None)
 
-    def with_penalty(self, penalty: Penalty) -> "Objective":
-        other = copy.copy(self)
-        other.penalty = penalty
-        return other
+    def with_penalty(self, penalty: Penalty) -> Self:
+        return replace(self, penalty=penalty)
 
-    def select(self, rows: np.ndarray) -> "Objective":
+    def with_precision(self, precision: np.dtype = FLOAT64) -> Self:
+        return self if precision == self.precision else replace(self, precision=precision)
+
+    def select(self, rows: np.ndarray) -> Self:
         """The function of some rows of the coefficients, row 0 first, with the rest at zero."""
-        other = self.on(self.source.select(rows[1:] - 1)).with_penalty(self.penalty.select(rows))
-        other.centre, other.shape = self.centre[rows[1:] - 1], (len(rows), self.shape[1])
-        return other
+        return replace(
+            self,
+            source=self.source.select(rows[1:] - 1),
+            penalty=self.penalty.select(rows),
+            centre=self.centre[rows[1:] - 1],
+            squares=None if self.squares is None else self.squares[rows],
+        )
 
     def centred(self, coefficients: np.ndarray) -> np.ndarray:
         result = coefficients.copy()
@@ -70,66 +127,65 @@ class Objective:
     def uncentred(self, coefficients: np.ndarray) -> np.ndarray:
         result = coefficients.copy()
         result[0] -= self.centre @ coefficients[1:]
-        if self.free_intercept and result.shape[1] > 1:
+        if self.free_intercept and self.link.shift_invariant:
             result[0] -= result[0].mean()
         return result
+
+    def _log_shares(self) -> np.ndarray:
+        totals = self.source.class_totals
+        return np.log(np.maximum(totals / totals.sum(), ABSENT))
 
     def null_model(self) -> np.ndarray:
         """Zero slopes, with the intercepts that are best for them where there are no offsets."""
         coefficients = np.zeros(self.shape)
         if self.free_intercept:
-            totals = self.source.class_totals
-            logs = np.log(np.maximum(totals / totals.sum(), 1e-30))
-            coefficients[0] = logs[1] - logs[0] if len(logs) == 2 else logs - logs.mean()
+            coefficients[0] = self.link.intercepts(self._log_shares())
         return coefficients
 
     def null_value(self) -> float:
         """The objective of `null_model`, where there are no offsets."""
-        shares = self.source.class_totals / self.source.class_totals.sum()
-        if not self.free_intercept:
-            return math.log(len(shares))
-        return -float(shares @ np.log(np.maximum(shares, 1e-300)))
+        logs = self._log_shares()
+        return -float(np.exp(logs) @ logs) if self.free_intercept else math.log(len(logs))
 
-    def use_float64(self) -> bool:
-        """Leave float32 arithmetic, where it has proved too coarse. False if already done."""
-        coarse, self.precision = self.precision == FLOAT32, FLOAT64
-        return coarse
-
-    def _means(
-        self, coefficients: np.ndarray, detail: Detail, direction: np.ndarray | None
-    ) -> Sums:
-        self.rows_read[0] += self.source.n_rows
-        sums = self.source.sums(
-            Request(coefficients, self.centre, self.precision, detail, direction)
-        )
+    def means(self, at: np.ndarray, detail: Detail, direction: np.ndarray | None = None) -> Sums:
+        """One pass over the loss. See `Request`."""
+        self.meter.rows += self.source.n_rows
+        sums = self.source.sums(Request(at, self.centre, self.precision, detail, direction))
         share = 1 / sums.weight if sums.weight else 0.0  # a sample may hold only zero weights
         sums.loss *= share
         for array in sums.gradient, sums.diagonal, sums.means, sums.pairs, sums.grams:
             if array is not None:
                 array *= share
-        if not self.fit_intercept:
-            sums.gradient[0] = 0
-        if sums.diagonal is not None:
-            self.last_diagonal = sums.diagonal
+        sums.gradient[0] *= self.fit_intercept
         return sums
 
     def evaluate(self, coefficients: np.ndarray, detail: Detail = Detail.GRADIENT) -> Point:
-        return self.point(coefficients, self._means(coefficients, detail, None), detail)
+        sums, objective = self.means(coefficients, detail), self
+        if detail == Detail.SQUARES and sums.diagonal is not None:
+            objective = replace(self, squares=sums.diagonal[:, :1].copy())
+        return objective.point(coefficients, sums, detail)
+
+    def evaluate_checked(self, coefficients: np.ndarray, detail: Detail = Detail.GRADIENT) -> Point:
+        """For a first pass: locate any NaN in X, and try float64 if float32 overflows."""
+        point = self.evaluate(coefficients, detail)
+        if math.isinf(point.value):
+            self.source.check_finite()
+            if self.precision != FLOAT64:
+                return self.with_precision().evaluate(coefficients, detail)
+        return point
 
     def point(self, coefficients: np.ndarray, sums: Sums, detail: Detail) -> Point:
-        """Add the penalty to the loss's sums, which other penalties can share."""
-        ridge = self.penalty.l2 * coefficients
-        value = sums.loss + float(np.vdot(ridge, coefficients)) / 2
-        value += self.penalty.l1_value(coefficients)
-        ridge += sums.gradient
-        checksum = blas.dasum(ridge.ravel())  # a third of the time of `sum` on a small array
+        """Add the penalty to the loss's sums."""
+        gradient = self.penalty.l2 * coefficients
+        gradient += sums.gradient
+        value = sums.loss + self.penalty.value(coefficients)
+        checksum = blas.dasum(gradient.ravel())  # a third of the time of `sum` on a small array
         if sums.diagonal is not None:
             checksum += blas.dasum(sums.diagonal.ravel())
-        if not math.isfinite(value + checksum):
-            value = math.inf
-        return Point(coefficients, value, ridge, sums, detail)
+        value = value if math.isfinite(value + checksum) else math.inf
+        return Point(self, coefficients, value, gradient, sums, detail)
 
     def hessian_product(self, coefficients: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        product = self._means(coefficients, Detail.GRADIENT, direction).gradient
+        product = self.means(coefficients, Detail.GRADIENT, direction).gradient
         product += self.penalty.l2 * direction
         return product

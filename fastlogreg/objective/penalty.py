@@ -1,64 +1,135 @@
-"""The penalty, as L1 and L2 weights for each row of a coefficient array."""
+"""Penalties, which act on each coefficient separately. Weights have shape (1 + columns, 1).
+
+Below, `gradient` is always that of the objective's smooth part: the loss and the ridge.
+"""
 
 import numpy as np
 
+from ..kernels.coefficients import soft_threshold
+
 
 class Penalty:
-    """sum(l1 * |w| + l2 / 2 * w**2), with weights of shape (1 + columns, 1)."""
+    """A ridge, sum(l2 / 2 * w**2), and the interface to the kinks that a subclass adds to it."""
+
+    is_smooth = True
 
     def __init__(self, l1: np.ndarray, l2: np.ndarray) -> None:
         self.l1, self.l2 = l1, l2
-        self.has_l1 = bool(np.count_nonzero(l1))
         self.unpenalised = (l1 + l2 == 0)[:, 0]
         self.has_free_slopes = bool(np.count_nonzero(self.unpenalised[1:]))
 
-    @classmethod
-    def elastic_net(
-        cls,
-        strength: float,
-        l1_ratio: float,
-        factors: np.ndarray,
-        intercept_scaling: float | None = None,
-    ) -> "Penalty":
-        """With `intercept_scaling`, the intercept is penalised like a column of that value."""
-        l1, l2 = np.zeros((2, 1 + len(factors), 1))
-        l1[1:, 0], l2[1:, 0] = strength * l1_ratio * factors, strength * (1 - l1_ratio) * factors
-        if intercept_scaling is not None:
-            l1[0] = strength * l1_ratio / intercept_scaling
-            l2[0] = strength * (1 - l1_ratio) / intercept_scaling**2
-        return cls(l1, l2)
-
     def select(self, rows: np.ndarray) -> "Penalty":
-        return Penalty(self.l1[rows], self.l2[rows])
+        return elastic_net(self.l1[rows], self.l2[rows])
 
-    def l1_value(self, coefficients: np.ndarray) -> float:
-        return float(np.sum(self.l1 * np.abs(coefficients))) if self.has_l1 else 0.0
+    def scaled(self, factor: float) -> "Penalty":
+        return elastic_net(factor * self.l1, factor * self.l2)
 
-    def violation(self, coefficients: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """The smallest subgradient, given the smooth part's gradient: zero only at the optimum."""
-        if not self.has_l1:
-            return gradient
-        at_zero = gradient - np.clip(gradient, -self.l1, self.l1)
-        return np.where(coefficients == 0, at_zero, gradient + self.l1 * np.sign(coefficients))
+    def with_ridge(self, l2: np.ndarray) -> "Penalty":
+        return type(self)(self.l1, l2)
 
-    def balance(self, coefficients: np.ndarray) -> np.ndarray:
-        """Make softmax rows without L1 sum to zero: the loss cannot tell, and L2 prefers it."""
-        n_scores = coefficients.shape[1]
-        if n_scores == 1:
-            return coefficients
-        means = coefficients @ np.full((n_scores, 1), 1 / n_scores)
-        return coefficients - (np.where(self.l1 == 0, means, 0) if self.has_l1 else means)
+    def value(self, w: np.ndarray) -> float:
+        return float(np.vdot(self.l2 * w, w)) / 2
 
-    def settle(self, coefficients: np.ndarray) -> np.ndarray:
-        """As `balance`, but shifting rows with L1 too, each to where its penalty is least."""
-        n_scores = coefficients.shape[1]
-        if n_scores == 1:
-            return coefficients
-        # The best shift is the median of the row and of one candidate for each count of signs.
+    def prox(self, w: np.ndarray, length: np.ndarray | float) -> np.ndarray:
+        """The proximal operator of the kinks, for a gradient step of this length."""
+        return w
+
+    def violation(self, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The smallest subgradient of the objective, which is zero only at the optimum."""
+        return gradient
+
+    def worst_violation(self, w: np.ndarray, gradient: np.ndarray, error: np.ndarray) -> np.ndarray:
+        """The most that `violation` can be in size, if the gradient is known to within `error`."""
+        return abs(gradient) + error
+
+    def slope(self, w: np.ndarray, gradient: np.ndarray, step: np.ndarray) -> float:
+        """The objective's one-sided derivative on leaving `w` along `step`."""
+        return float(np.vdot(gradient, step))
+
+    def piece(self, w: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of the smooth interval that each coefficient enters along `step`."""
+        return np.full(w.shape, -np.inf), np.full(w.shape, np.inf)
+
+    def face(self, w: np.ndarray) -> np.ndarray:
+        """A mask of the coefficients that are not at a kink."""
+        return np.ones(w.shape, bool)
+
+    def conjugate_gap(
+        self, w: np.ndarray, near: np.ndarray, gradient: np.ndarray, left: np.ndarray, value: float
+    ) -> float:
+        """Bound the penalty's part of the duality gap: R(w) + R*(-v) + v.w, with R* its conjugate.
+
+        The dual point's `gradient` violates optimality at coefficients `near` by at most `left`.
+        `value` is the objective at `w`.
+        """
+        moved = abs(w - near)
+        return float(np.vdot(self.l2 * moved / 2 + left, moved)) + self._ridge_price(left)
+
+    def _ridge_price(self, left: np.ndarray) -> float:
+        squares = np.einsum("jk,jk->j", left, left)
+        return float(np.sum(squares / self.l2[:, 0], where=left.any(axis=1))) / 2
+
+    def balance(self, w: np.ndarray) -> np.ndarray:
+        """Make softmax rows without kinks sum to zero: the loss cannot tell, and L2 prefers it."""
+        return w if w.shape[1] == 1 else w - self._means(w)
+
+    def _means(self, w: np.ndarray) -> np.ndarray:
+        return w @ np.full((w.shape[1], 1), 1 / w.shape[1])
+
+
+class ElasticNet(Penalty):
+    """Adds sum(l1 * |w|)."""
+
+    is_smooth = False
+
+    def value(self, w: np.ndarray) -> float:
+        return super().value(w) + float(np.sum(self.l1 * abs(w)))
+
+    def prox(self, w: np.ndarray, length: np.ndarray | float) -> np.ndarray:
+        return soft_threshold(w, length * self.l1)
+
+    def violation(self, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        return np.where(w == 0, self.prox(gradient, 1), gradient + self.l1 * np.sign(w))
+
+    def worst_violation(self, w: np.ndarray, gradient: np.ndarray, error: np.ndarray) -> np.ndarray:
+        return np.maximum(abs(gradient + self.l1 * np.sign(w)) + error - self.l1 * (w == 0), 0)
+
+    def slope(self, w: np.ndarray, gradient: np.ndarray, step: np.ndarray) -> float:
+        return float(np.vdot(gradient + self.l1 * np.sign(np.where(w == 0, step, w)), step))
+
+    def piece(self, w: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        side = np.where(w == 0, step, w) * (self.l1 > 0)
+        return np.where(side > 0, 0, -np.inf), np.where(side < 0, 0, np.inf)
+
+    def face(self, w: np.ndarray) -> np.ndarray:
+        return (w != 0) | (self.l1 == 0)
+
+    def conjugate_gap(
+        self, w: np.ndarray, near: np.ndarray, gradient: np.ndarray, left: np.ndarray, value: float
+    ) -> float:
+        subgradient = self.violation(near, gradient) - gradient
+        moved = abs(w - near)
+        bregman = np.vdot(self.l2 * moved, moved) / 2 + np.sum(self.l1 * abs(w) - subgradient * w)
+        # Shrinking the dual point until it is feasible costs that share of the objective.
+        excess = np.max(left / self.l1, where=left > 0, initial=0)
+        by_l1 = np.vdot(left, abs(w)) + excess * value
+        return float(abs(bregman) + min(by_l1, np.vdot(left, moved) + self._ridge_price(left)))
+
+    def _means(self, w: np.ndarray) -> np.ndarray:
+        return super()._means(w) * (self.l1 == 0)
+
+    def best_shift(self, w: np.ndarray) -> np.ndarray:
+        """What to subtract from each softmax row for its penalty to be least."""
+        # It is the median of the row and of one candidate for each count of signs.
         # A tie, under L1 alone with an even count, goes to the upper median: one more exact zero.
-        pulls = self.l1 * np.linspace(-1, 1, n_scores + 1).round(12)
+        count = w.shape[1]
+        slopes = self.l1 * np.linspace(-1, 1, count + 1).round(12)
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-            reach = np.nan_to_num(pulls / self.l2, nan=np.inf, posinf=np.inf, neginf=-np.inf)
-        reach[self.l1[:, 0] == 0] = 0
-        candidates = np.hstack([coefficients, coefficients.mean(axis=1, keepdims=True) + reach])
-        return coefficients - np.partition(candidates, n_scores, axis=1)[:, n_scores, None]
+            offsets = np.nan_to_num(slopes / self.l2, nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        offsets[self.l1[:, 0] == 0] = 0
+        candidates = np.hstack([w, w.mean(axis=1, keepdims=True) + offsets])
+        return np.partition(candidates, count, axis=1)[:, count, None]
+
+
+def elastic_net(l1: np.ndarray, l2: np.ndarray) -> Penalty:
+    return (ElasticNet if np.count_nonzero(l1) else Penalty)(l1, l2)

@@ -1,4 +1,4 @@
-"""What past steps have shown of the curvature, as L-BFGS uses it."""
+"""What past steps have shown of the curvature, as L-BFGS uses it (Nocedal, 1980)."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ class History:
     """
 
     def __init__(self, size: int) -> None:
-        self._capacity = min(max(6_000_000 // size, 4), 25)
+        self._capacity = min(max(6_000_000 // max(size, 1), 4), 25)
         self._steps, self._changes = np.empty((2, self._capacity, size))
         self._products = np.zeros((self._capacity, self._capacity))  # older step @ newer change
         self._n_added = 0

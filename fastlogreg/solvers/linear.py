@@ -1,4 +1,4 @@
-"""Solving with a Hessian: by factoring it, or by conjugate gradients on its products."""
+"""Solving with a Hessian: by factoring it, or by conjugate residuals on its products."""
 
 from collections.abc import Callable
 
@@ -6,29 +6,21 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 TINY = 1e-150  # curvature given to a column that has none
+MAX_PRODUCTS = 500  # in one solve
 Operator = Callable[[np.ndarray], np.ndarray]
 
 
-def add_multiple(target: np.ndarray, factor: float, values: np.ndarray) -> None:
-    """`target += factor * values` for a C-contiguous target, with no temporary array."""
-    assert target.flags.c_contiguous
-    blas.daxpy(values.ravel(), target.reshape(-1), a=factor)
-
-
-def assemble(grams: np.ndarray, n_scores: int) -> np.ndarray:
-    """The loss's Hessian, or its top rows, from `Sums.grams`. It is indexed as `coefficients.flat`.
-
-    A class's own block is the sum of its pairs' blocks, which avoids the cancellation in p - p**2.
-    """
-    if n_scores == 1:
-        return grams[0].copy()
-    _, height, width = grams.shape
-    hessian = np.zeros((height, n_scores, width, n_scores))
-    blocks, own = hessian.transpose(1, 3, 0, 2), np.arange(n_scores)
-    first, second = np.tril_indices(n_scores, -1)
-    blocks[first, second] = blocks[second, first] = -grams
-    blocks[own, own] = -blocks.sum(axis=1)
-    return hessian.reshape(height * n_scores, width * n_scores)
+def completed(top: np.ndarray, n_scores: int) -> np.ndarray:
+    """The square Hessian from its top rows (see `Factor`)."""
+    size, full_size = top.shape
+    if size == full_size:
+        return top
+    hessian = np.zeros((full_size, full_size))
+    hessian[:size], hessian[size:, :size] = top, top[:, size:].T
+    for start in range(size, full_size, n_scores):
+        level = slice(start, start + n_scores)
+        hessian[level, level] = top[:n_scores, level]
+    return hessian
 
 
 class Factor:
@@ -98,29 +90,33 @@ class Factor:
         return bool(held.reshape(-1, n_scores)[:, : max(1, n_scores - 1)].any())
 
 
-def conjugate_gradients(
+def conjugate_residuals(
     multiply: Operator,
     precondition: Operator,
     right: np.ndarray,
     reduction: float,
     enough: Callable[[np.ndarray], bool],
-    max_products: int,
 ) -> np.ndarray:
-    """Solve until the residual's preconditioned square falls by `reduction`, or is `enough`."""
-    solution, residual = np.zeros_like(right), right.copy()
-    direction = precondition(residual)
-    size = first_size = np.vdot(residual, direction)
-    for count in range(max_products):
-        product = multiply(direction)
-        curvature = np.vdot(direction, product)
-        if not curvature > 1e-14 * size:  # flat: go along it, and leave the rest to a line search
-            return solution if count else direction
-        add_multiple(solution, size / curvature, direction)
-        add_multiple(residual, -size / curvature, product)
-        preconditioned = precondition(residual)
-        size, last_size = np.vdot(residual, preconditioned), size
-        if size <= reduction * first_size or enough(residual):
+    """Solve until the residual's preconditioned square falls by `reduction`, or is `enough`.
+
+    Stiefel's method, unlike conjugate gradients, cannot diverge where the matrix is singular.
+    """
+    solution, residual, scaled = np.zeros_like(right), right.copy(), precondition(right)
+    direction, image, last_curvature = np.zeros_like(right), np.zeros_like(right), np.inf
+    first_size = np.vdot(residual, scaled)
+    for count in range(MAX_PRODUCTS):
+        product = multiply(scaled)
+        curvature = np.vdot(scaled, product)
+        direction = scaled + curvature / last_curvature * direction
+        image = product + curvature / last_curvature * image
+        scaled_image = precondition(image)
+        length = curvature / np.vdot(image, scaled_image)
+        if not (curvature > 0 and 0 < length < np.inf):  # flat: a line search must find the length
+            return solution if count else scaled
+        solution += length * direction
+        residual -= length * image
+        scaled, last_curvature = scaled - length * scaled_image, curvature
+        size = np.vdot(residual, scaled)
+        if size <= reduction * first_size or length * curvature < 1e-9 * size or enough(residual):
             break
-        direction *= size / last_size
-        direction += preconditioned
     return solution

@@ -3,13 +3,15 @@
 import math
 from typing import NamedTuple
 
-from ..costs import CALL_COST
+from ..costs import CALL_COST, COEFFICIENT_COST, CUBE_COST, ENTRY_COST, FACTOR_CALL_COST
 from ..objective.function import Objective
 from ..sources.source import Detail, Source
 
 MAX_FACTORED = 3000  # coefficients: a larger Cholesky factor is too slow to answer Ctrl-C
 MAX_ENTRIES = 16_000_000  # of a Hessian
 AFFORDABLE = 15  # passes that a first model may cost
+DENSE_L1, OTHER_L1 = 50, 8  # times as many passes that L1 would take without a Hessian
+LEAST_SAMPLE = 2000  # rows
 
 
 class Plan(NamedTuple):
@@ -17,7 +19,7 @@ class Plan(NamedTuple):
     n_rows: int
 
 
-def balance(source: Source) -> float:
+def evenness(source: Source) -> float:
     """1 for even classes, and near 0 for rare events, whose rows carry little information."""
     totals = source.class_totals.tolist()
     return max((1 - (math.hypot(*totals) / sum(totals)) ** 2) / (1 - 1 / len(totals)), 1e-9)
@@ -25,20 +27,22 @@ def balance(source: Source) -> float:
 
 def pass_cost(objective: Objective) -> float:
     """With the arithmetic on coefficients that goes with a pass."""
-    return objective.source.pass_cost + 100 * objective.shape[0] * objective.shape[1]
+    return objective.source.pass_cost + COEFFICIENT_COST * objective.shape[0] * objective.shape[1]
 
 
 def _n_factored(objective: Objective, size: int) -> float:
     """L1 factors only what is not zero, and softmax leaves most of a row at zero."""
-    return size * (0.6 if objective.penalty.has_l1 and objective.shape[1] > 2 else 1)
+    return size * (1 if objective.penalty.is_smooth or objective.shape[1] == 1 else 0.6)
 
 
 def step_cost(objective: Objective) -> float:
     """Of a step with the Hessian in hand. L1 must factor each face that it tries."""
-    if not objective.penalty.has_l1:
+    if objective.penalty.is_smooth:
         return pass_cost(objective)
     size = objective.shape[0] * objective.shape[1]
-    return pass_cost(objective) + 60 * size**2 + _n_factored(objective, size) ** 3 / 20
+    return (
+        pass_cost(objective) + ENTRY_COST * size**2 + CUBE_COST * _n_factored(objective, size) ** 3
+    )
 
 
 def cost(objective: Objective, plan: Plan) -> float:
@@ -48,7 +52,7 @@ def cost(objective: Objective, plan: Plan) -> float:
     if plan.detail == Detail.MEANS:
         return 2 * pass_cost(objective)
     n_scores = source.n_scores if plan.detail == Detail.HESSIAN else 1
-    head = source.n_columns if objective.penalty.has_l1 else source.n_head
+    head = source.n_head if objective.penalty.is_smooth else source.n_columns
     height, width = (1 + head) * n_scores, (1 + source.n_columns) * n_scores
     n_factors = {Detail.POOLED: 3, Detail.CLASSES: source.n_scores}.get(plan.detail, 1)
     factored = _n_factored(objective, height)
@@ -56,9 +60,10 @@ def cost(objective: Objective, plan: Plan) -> float:
         return math.inf
     if plan.detail != Detail.HESSIAN and n_factors * height * width > pass_cost(objective):
         return math.inf  # each use would cost more than the passes that it saves
-    factoring = 60 * height * width + factored**2 * (factored + 2 * (width - height)) / 20
+    factoring = FACTOR_CALL_COST + ENTRY_COST * height * width
+    factoring += CUBE_COST * factored**2 * (factored + 2 * (width - height))
     summing = source.pass_cost + plan.detail.n_grams(source.n_scores) * source.gram_cost
-    return share * summing + n_factors * (factoring + 100_000)
+    return share * summing + n_factors * factoring
 
 
 def is_cheap(objective: Objective) -> bool:
@@ -69,7 +74,7 @@ def is_cheap(objective: Objective) -> bool:
 
 def _kinds(objective: Objective) -> tuple[Detail, ...]:
     """The kinds of model that have Gram matrices, best first."""
-    if objective.source.n_scores == 1 or objective.penalty.has_l1:
+    if objective.source.n_scores == 1 or not objective.penalty.is_smooth:
         return (Detail.HESSIAN,)
     return Detail.HESSIAN, Detail.CLASSES, Detail.POOLED
 
@@ -80,11 +85,11 @@ def first_plan(objective: Objective) -> Plan:
     if is_cheap(objective) and source.gram_cost < source.pass_cost / 2:
         return Plan(Detail.HESSIAN, source.n_rows)
     budget = AFFORDABLE
-    if objective.penalty.has_l1:
+    if not objective.penalty.is_smooth:
         # Without a Hessian its steps take more passes: far more on dense columns, which correlate.
         # Softmax's Hessian, though, outgrows the data that its products would read.
         dense = source.pass_cost > source.n_rows * source.n_columns / 4
-        budget *= 50 if dense and source.n_scores == 1 else 8
+        budget *= DENSE_L1 if dense and source.n_scores == 1 else OTHER_L1
     for detail in _kinds(objective):
         plan = sized_plan(objective, detail, 1e6 if detail == Detail.HESSIAN else 1)
         if cost(objective, plan) <= budget * pass_cost(objective):
@@ -94,7 +99,7 @@ def first_plan(objective: Objective) -> Plan:
 
 def _error_size(objective: Objective, detail: Detail) -> float:
     """A step from a Hessian of m rows leaves about this over m of the gap."""
-    size = 1.5 * objective.shape[0] / balance(objective.source)
+    size = 1.5 * objective.shape[0] / evenness(objective.source)
     return size * objective.source.n_scores**0.5 if detail == Detail.HESSIAN else size
 
 
@@ -108,7 +113,7 @@ def sized_plan(objective: Objective, detail: Detail, reduction: float) -> Plan:
         reduction = 1  # more rows would not mend what these models leave out
 
     def plan_for(n_steps: int) -> Plan:
-        n_rows = max(2000, size * max(8, max(reduction, 1) ** (1 / n_steps)))
+        n_rows = max(LEAST_SAMPLE, size * max(8, max(reduction, 1) ** (1 / n_steps)))
         if source.at_hand is not None:  # more rows than are in memory can only be all of them
             enough = source.at_hand.n_rows >= 8 * size and not is_cheap(objective)
             n_rows = min(n_rows, source.at_hand.n_rows) if enough else source.n_rows
@@ -134,9 +139,9 @@ def correcting_sample(objective: Objective, modelled: Source, reduction: float) 
     return sample if 0.7 * n_rows < sample.n_rows < source.n_rows else None
 
 
-def next_plan(objective: Objective, plan: Plan, spent: float) -> Plan:
-    """A better model. A dearer kind is bought once cheaper ones have wasted as much."""
-    everything = objective.source.n_rows
+def next_plan(objective: Objective, plan: Plan) -> Plan:
+    """A better model. A dearer kind is bought once cheaper ones have cost as much (ski rental)."""
+    everything, spent = objective.source.n_rows, objective.n_passes * pass_cost(objective)
     larger = Plan(plan.detail, min(everything, 4 * plan.n_rows))
     if plan.detail != Detail.HESSIAN and cost(objective, larger) > spent / 2:
         larger = plan  # a fresh one of the same size mends more for the price

@@ -10,10 +10,11 @@ import numpy as np
 from ..costs import CALL_COST
 from ..kernels import passes
 from ..kernels.links import link_for
-from ..kernels.passes import Model, Predict, Scan, Sum, Targets
+from ..kernels.passes import Model, Predict, Scan, Sum
 from ..kernels.products import BLOCK, SPAN, padded
 from ..kernels.runtime.memory import aligned_zeros
 from ..kernels.runtime.parallel import count_parts, launches, read_only, run
+from ..kernels.targets import ClassCodes
 from .matrices import FLOAT32, FLOAT64, Matrix, SparseMatrix
 from .source import Detail, Request, Source, Sums, T
 
@@ -23,6 +24,8 @@ _NO_LABELS = read_only(np.empty(0, np.uint8))
 _NO_WEIGHTS = read_only(np.empty(0))
 _NO_OFFSETS = read_only(np.empty((0, 0)))
 _NO_GRAMS = np.empty((0, 0, 0, 0))
+_NO_FALLS = {kind: np.empty((0, 0, 0), kind) for kind in (FLOAT32, FLOAT64)}
+_SQUARES = {Detail.SQUARES: passes.BY_WEIGHT, Detail.TERMS: passes.BY_RESIDUAL}
 _NO_MODEL = {kind: Model(np.empty((0, 0), kind), np.empty(0)) for kind in (FLOAT32, FLOAT64)}
 
 
@@ -69,7 +72,7 @@ class Block(Source):
         if class_weights is not None:  # each factor must stay in float32's range by itself
             largest = float(class_weights.max())
             row_scale, class_weights = weight_scale * largest, class_weights / largest
-        self.targets = Targets(
+        self.targets = ClassCodes(
             read_only(labels),
             _or_empty(weights, _NO_WEIGHTS),
             _or_empty(class_weights, _NO_WEIGHTS),
@@ -107,7 +110,7 @@ class Block(Source):
         job = Predict(
             self.scan(centre, FLOAT64, n_scores, 0, count_parts(cost)),
             link_for(n_scores),
-            Targets(_NO_LABELS, _NO_WEIGHTS, _NO_WEIGHTS, 1.0, _NO_OFFSETS),
+            ClassCodes(_NO_LABELS, _NO_WEIGHTS, _NO_WEIGHTS, 1.0, _NO_OFFSETS),
             pack(self.matrix, coefficients, FLOAT64),
             passes.MARGINS,
             np.empty((self.n_rows, n_scores)),
@@ -172,7 +175,8 @@ class Block(Source):
         coefficients, centre, precision, detail, direction = request
         matrix, n_scores = self.matrix, self.n_scores
         n_grams = detail.n_grams(n_scores)
-        columns_shape = (min(detail, Detail.MEANS) + 1, *matrix.packed_shape(n_scores))
+        n_moments = 1 + (detail > Detail.GRADIENT) + (detail >= Detail.MEANS)
+        columns_shape = (n_moments, *matrix.packed_shape(n_scores))
         gram_shape = (n_grams, 1 + padded(self.n_head + 1, BLOCK), padded(self.n_columns + 1, SPAN))
         size = math.prod(columns_shape) + math.prod(gram_shape)
         cost = self.pass_cost - CALL_COST + n_grams * self.gram_cost
@@ -188,6 +192,8 @@ class Block(Source):
             _zeros(matrix, (n_parts, *columns_shape), FLOAT64),
             _zeros(matrix, (n_parts, *gram_shape), FLOAT64) if n_grams else _NO_GRAMS,
             detail == Detail.HESSIAN,
+            _SQUARES.get(detail, passes.BY_CURVATURE),
+            _NO_FALLS[precision] if direction is None else np.zeros((n_parts, 2, SPAN), precision),
         )
         _run_scan(job, cost, self.n_threads)
         return self._collect(job, n_grams)
@@ -200,6 +206,8 @@ class Block(Source):
         moments[:, 1:] = self.matrix.unpack(_add_parts(job.columns), n_scores)
         moments[0, 0], moments[1:, 0] = by_score[:n_scores], by_score[n_scores : 2 * n_scores]
         sums = Sums(float(totals[passes.WEIGHT]), float(totals[passes.LOSS]), *moments)
+        if job.falls.size:
+            sums.falls = job.falls.max(axis=(0, 2)).astype(FLOAT64)
         if n_grams:
             sums.pairs = by_score[2 * n_scores : 2 * n_scores + n_grams]
             upper = _add_parts(job.grams)
@@ -257,7 +265,7 @@ def predict(
     job = Predict(
         Scan(matrix.layout, centre, shape, _ROW_ZERO, n_rows, 0, n_rows, n_parts),
         link_for(n_scores),
-        Targets(_NO_LABELS, _NO_WEIGHTS, _NO_WEIGHTS, 1.0, _or_empty(offsets, _NO_OFFSETS)),
+        ClassCodes(_NO_LABELS, _NO_WEIGHTS, _NO_WEIGHTS, 1.0, _or_empty(offsets, _NO_OFFSETS)),
         pack(matrix, coefficients, FLOAT64),
         output,
         np.empty((n_values, width), dtype),

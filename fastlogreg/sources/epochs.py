@@ -96,10 +96,8 @@ def typical_squared_length(block: Block) -> float:
 class DualAscent:
     """Epochs of `kernels.dual` on a block of sparse rows, from a model with no slopes."""
 
-    def __init__(
-        self, block: Block, start: np.ndarray, reach: float, intercept_reach: float
-    ) -> None:
-        self._block, self._reaches = block, (reach, intercept_reach)
+    def __init__(self, block: Block, start: np.ndarray, rate: float, intercept_rate: float) -> None:
+        self._block, self._rates = block, (rate, intercept_rate)
         self._model = pack(block.matrix, start, FLOAT64)
         self._guesses = np.zeros((block.n_rows, block.n_scores))
         self._rng = np.random.default_rng(0)
@@ -112,11 +110,11 @@ class DualAscent:
             self._model,
         )
         totals = np.zeros(2)
-        state = model, model.packed[None], self._guesses, *self._reaches, totals
+        state = model, model.packed[None], self._guesses, *self._rates, totals
         for begin, end in launches(block.n_rows, 2 * block.pass_cost):
             run(dual.Ascend(scan._replace(begin=begin, end=end), block.link, block.targets, *state))
         # Free intercepts need residuals that sum to zero: a step of the method of multipliers.
-        model.intercepts[:] -= self._reaches[1] * self._guesses.sum(axis=0)
+        model.intercepts[:] -= self._rates[1] * self._guesses.sum(axis=0)
         return totals[dual.LOSS], totals[dual.GAP]
 
     def coefficients(self) -> np.ndarray:

@@ -22,17 +22,21 @@ DECIDED = 2000.0  # a lead whose loss and curvature underflow to exactly zero
 
 
 def sample_weights(block: Block) -> np.ndarray:
-    """As the user gave them."""
-    weights = block.targets.weights
-    return weights[block.rows] if weights.size else np.ones(block.n_rows)
+    return block.targets.sample_weights(block.rows)
 
 
 def class_factors(block: Block) -> np.ndarray:
-    """What turns `sample_weights` into the weights of the block's sums."""
-    targets = block.targets
-    if not targets.class_weights.size:
-        return np.full(block.n_rows, targets.weight_scale)
-    return targets.weight_scale * targets.class_weights[targets.labels[block.rows]]
+    return block.targets.class_factors(block.rows)
+
+
+def weights(block: Block) -> np.ndarray:
+    """As they enter the block's sums."""
+    return sample_weights(block) * class_factors(block)
+
+
+def margins(block: Block, coefficients: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """With the offsets."""
+    return block.margins(coefficients, centre) + offsets(block)
 
 
 def offsets(block: Block) -> np.ndarray:
@@ -56,7 +60,7 @@ def leads(block: Block, margins: np.ndarray) -> np.ndarray:
 
 def weighty(block: Block, present: np.ndarray) -> np.ndarray:
     """The contests that count: the row has weight, and so has the rival class."""
-    counts = (sample_weights(block) * class_factors(block) > 0)[:, None]
+    counts = (weights(block) > 0)[:, None]
     return counts if present.all() else counts & present[rivals(block)]
 
 
@@ -114,12 +118,16 @@ def pieces(block: Block, centre: np.ndarray, width: int) -> Iterator[tuple[slice
         yield part, _explicit(matrix, places, part.stop - start, centre)
 
 
-class Altered(Source):
-    """A source whose blocks are changed as they are read."""
+def altered(source: Source, change: Callable[[Block], Block]) -> Source:
+    """The source with its blocks changed: at once if it is in memory, or else as they are read."""
+    return change(source) if isinstance(source, Block) else _Altered(source, change)
 
+
+class _Altered(Source):
     def __init__(self, source: Source, change: Callable[[Block], Block]) -> None:
-        vars(self).update({name: getattr(source, name) for name in Source.__annotations__})
-        self._source, self._change, self.at_hand = source, change, None
+        for name in Source.__annotations__.keys() - {"at_hand"}:
+            setattr(self, name, getattr(source, name))
+        self._source, self._change = source, change
 
     def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         change = self._change

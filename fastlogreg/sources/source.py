@@ -12,17 +12,20 @@ T = TypeVar("T")
 
 
 class Detail(IntEnum):
-    """How much curvature a pass sums. Each level from MEANS on includes that one."""
+    """What a pass sums beside the loss and its gradient. Levels from MEANS on include that one."""
 
     GRADIENT = 0
-    DIAGONAL = 1
-    MEANS = 2
-    POOLED = 3  # one Gram matrix for all classes
-    CLASSES = 4  # one for each class
-    HESSIAN = 5  # one for each pair of classes k > l, in `np.tril_indices` order
+    SQUARES = 1  # weight * x**2, in the diagonal's place
+    TERMS = 2  # the squares of the gradient's terms, in the diagonal's place
+    DIAGONAL = 3
+    MEANS = 4
+    POOLED = 5  # one Gram matrix for all classes
+    CLASSES = 6  # one for each class
+    HESSIAN = 7  # one for each pair of classes k > l, in `np.tril_indices` order
 
     def n_grams(self, n_scores: int) -> int:
-        return (0, 0, 0, 1, n_scores, max(1, n_scores * (n_scores - 1) // 2))[self]
+        counts = 0, 1, n_scores, max(1, n_scores * (n_scores - 1) // 2)
+        return counts[max(self - Detail.MEANS, 0)]
 
 
 class Request(NamedTuple):
@@ -46,10 +49,14 @@ class Sums:
     means: np.ndarray | None = None  # curvature * x
     pairs: np.ndarray | None = None  # each Gram matrix's corner
     grams: np.ndarray | None = None  # (count, 1 + n_head, 1 + columns): curvature * x x'
+    falls: np.ndarray | None = None  # with a direction: the two maxima of `apply_curvature`
 
     def __add__(self, other: "Sums") -> "Sums":
         both = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Sums(*(None if a is None else a + b for a, b in both))  # type: ignore[arg-type]
+        total = Sums(*(None if a is None else a + b for a, b in both))  # type: ignore[arg-type]
+        if self.falls is not None and other.falls is not None:
+            total.falls = np.maximum(self.falls, other.falls)
+        return total
 
 
 class Source(ABC):
@@ -63,7 +70,7 @@ class Source(ABC):
     pass_cost: float  # of a gradient pass, in processor cycles
     gram_cost: float  # that one Gram matrix over all rows adds to it
     n_threads: int | None = 1  # that work in this process may use
-    inflation = 1.0  # the most by which a sample has multiplied a row's share of the weight
+    inflation: float = 1.0  # the most by which a sample has multiplied a row's share of the weight
     at_hand: "Source | None" = None  # a sample in memory, if the rows are not
 
     @property

@@ -1,7 +1,7 @@
 """A start for sparse rows whose coefficients outweigh them, such as text in many classes.
 
-There a Newton-type step spends its time on coefficient-sized arrays. Dual coordinate ascent touches
-only the coefficients of each row's own entries, and under a firm ridge needs few epochs.
+There a Newton-type step spends its time on coefficient-sized arrays. Dual coordinate ascent
+(Shalev-Shwartz and Zhang, 2013) touches only those of each row's own entries.
 """
 
 import math
@@ -25,7 +25,7 @@ def start(objective: Objective, gap: float) -> np.ndarray | None:
         not isinstance(block, Block)
         or block.n_rows < block.matrix.n_rows  # epochs would not follow a fold's runs
         or planning.pass_cost(objective) < 2 * block.pass_cost
-        or penalty.has_l1
+        or not penalty.is_smooth
         or objective.fit_intercept != objective.free_intercept
         or not np.all(penalty.l2[1:] == ridge)
     ):
@@ -33,12 +33,12 @@ def start(objective: Objective, gap: float) -> np.ndarray | None:
     strength, length = ridge * float(block.class_totals.sum()), typical_squared_length(block)
     if not 0 < length < MOST_LEVERAGE * strength:
         return None
-    intercept_reach = INTERCEPT_SHARE * length / strength * objective.fit_intercept
-    ascent = DualAscent(block, objective.null_model(), 1 / strength, intercept_reach)
+    intercept_rate = INTERCEPT_SHARE * length / strength * objective.fit_intercept
+    ascent = DualAscent(block, objective.null_model(), 1 / strength, intercept_rate)
     before = math.inf
     while True:
         loss, remaining = ascent.epoch()
-        objective.rows_read[0] += block.n_rows
+        objective.meter.rows += block.n_rows
         # The gradient's bound on the gap, which must confirm it, is some tens of times looser.
         if not gap * loss / 50 < remaining < 0.7 * before:
             return objective.centred(ascent.coefficients())

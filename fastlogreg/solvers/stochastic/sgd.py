@@ -9,10 +9,10 @@ from sklearn.utils import check_random_state
 from ...objective.function import Objective
 from ...sources.block import Block
 from ...sources.source import Detail
-from .. import exact, planning
+from .. import exact, planning, starts
 from ..newton import Report, Solution, Status
 from . import adaptive, textbook
-from .quadratic import Quadratic
+from .past import Past
 
 
 class Steps(NamedTuple):
@@ -37,32 +37,30 @@ def solve(
 ) -> Solution:
     """Minimise `objective` to a relative gap, in at most `max_iter` epochs."""
     block, (rate, batch_size, seed) = objective.source, steps
-    if not isinstance(block, Block):
-        raise ValueError(
-            "solver='sgd' needs the rows in memory. Use solver='auto', which is exact on batches "
-            "and Dask collections, or call partial_fit on each batch."
-        )
-    report = report or (lambda point: False)
+    assert isinstance(block, Block)
+    report = report or (lambda point, gap: False)
     rng = None if seed is None else np.random.default_rng(seed)
     if rate is not None:
         return _at_rate(objective, block, start, gap, max_iter, report, rate, batch_size, rng)
-    gap = max(gap, 1e-18)
     if start is not None:  # small batches would only add noise to a warm start
         return exact.solve(objective, start, gap, max_iter, report)
     whole = planning.first_plan(objective).detail == Detail.HESSIAN
-    past = Quadratic.empty(
-        objective.null_model(), objective.centre, block.n_head if whole else None
-    )
+    past = Past.empty(objective.null_model(), objective.centre, block.n_head if whole else None)
     past = adaptive.epoch(objective, block, past, batch_size, rng)
-    point = exact.first_point(objective, past.coefficients, Detail.DIAGONAL)
-    if report(point):
+    # The last pass of a fit sums what its proof needs.
+    point = starts.first_point(
+        objective, past.coefficients, Detail.DIAGONAL if max_iter > 1 else Detail.SQUARES
+    )
+    if report(point, math.nan):
         return Solution(point, Status.STOPPED, 1)
-    if max_iter == 1:
-        return Solution(point, Status.OUT_OF_ITERATIONS, 1)
-    # Batches have grown to all rows, where a preconditioned step is Newton's.
     # L1 ends with no more columns than rows, and finds them sooner from none than from too many.
-    crowded = objective.penalty.has_l1 and point.coefficients.any(axis=1).sum() > block.n_rows
-    solution = exact.solve(objective, None if crowded else point, gap, max_iter - 1, report)
+    crowded = (
+        not objective.penalty.is_smooth and point.coefficients.any(axis=1).sum() > block.n_rows
+    )
+    if crowded and max_iter > 1:
+        solution = exact.solve(objective, None, gap, max_iter - 1, report)
+    else:  # batches have grown to all rows, where a preconditioned step is Newton's
+        solution = exact.resume(point, None, gap, max_iter - 1, report)
     return solution._replace(n_iter=solution.n_iter + 1)
 
 
@@ -79,21 +77,21 @@ def _at_rate(
 ) -> Solution:
     textbook.check_rate(objective, rate)
     coefficients = np.zeros(objective.shape) if start is None else objective.uncentred(start)
-    before, optimum = math.inf, None
+    before, model = math.inf, None
     for n_iter in range(1, max_iter + 1):
         coefficients = textbook.epoch(objective, block, coefficients, rate, batch_size, rng)
         with np.errstate(over="ignore", invalid="ignore"):
-            # The last diagonal saves a pass, when the result is rounded to float32.
-            detail = Detail.DIAGONAL if n_iter == max_iter else Detail.GRADIENT
+            detail = Detail.SQUARES if objective.squares is None else Detail.GRADIENT
             point = objective.evaluate(objective.centred(coefficients), detail)
         if math.isinf(point.value):
             raise textbook.diverged(rate, "the objective overflowed")
-        if report(point):
+        if report(point, math.nan):
             return Solution(point, Status.STOPPED, n_iter)
-        # Slow progress proves nothing, as a small rate is slow anywhere. It only prompts a check.
-        if optimum is None and abs(before - point.value) < gap * point.value:
-            optimum = exact.solve(objective, None, gap / 100, 100).point.value
-        if optimum is not None and point.value <= optimum * (1 + 0.98 * gap):
-            return Solution(point, Status.CONVERGED, n_iter)
-        before = point.value
-    return Solution(point, Status.OUT_OF_ITERATIONS, max_iter)
+        # Slow progress proves nothing, as a small rate is slow anywhere. It only prompts a proof.
+        if n_iter == max_iter or abs(before - point.value) < gap * point.value:
+            solution = exact.resume(point, model, gap, 0)
+            if solution.status == Status.CONVERGED:
+                break
+            model = solution.model
+        before, objective = point.value, point.objective
+    return solution._replace(n_iter=n_iter)

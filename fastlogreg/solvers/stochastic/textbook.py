@@ -26,7 +26,7 @@ def epoch(
     order = Order(block, batch_size, batch_size // RUNS_IN_A_BATCH, rng)
     keep, threshold = 1 - rate * penalty.l2, rate * penalty.l1
     rates = rate, rate * objective.fit_intercept
-    objective.rows_read[0] += n_rows
+    objective.meter.rows += n_rows
     if block.pass_cost * batch_size / n_rows < 8 * CALL_COST + 20 * coefficients.size:
         coefficients = take_steps(
             order, coefficients, batch_size, rates, np.hstack([keep, threshold])
@@ -38,8 +38,9 @@ def epoch(
             with np.errstate(over="ignore", invalid="ignore"):
                 gradient = batch.sums(Request(coefficients, centre, block.precision)).gradient
                 gradient[0] *= objective.fit_intercept
-                coefficients = keep * coefficients - rate / batch.n_rows * gradient
-                coefficients -= np.clip(coefficients, -threshold, threshold)
+                coefficients = penalty.prox(
+                    keep * coefficients - rate / batch.n_rows * gradient, rate
+                )
     if not np.isfinite(coefficients).all():
         block.check_finite()
         raise diverged(rate, "the coefficients overflowed")

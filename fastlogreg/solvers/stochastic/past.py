@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...sources.source import Sums
+from ..models import centred_diagonal
 
 
-class Quadratic(NamedTuple):
+class Past(NamedTuple):
     """Sums over past rows, in the units of the user's weights. It holds no rows.
 
     Without `sums.grams`, the curvature is taken to be diagonal once the columns are centred.
@@ -20,7 +21,7 @@ class Quadratic(NamedTuple):
     sums: Sums
 
     @classmethod
-    def empty(cls, coefficients: np.ndarray, centre: np.ndarray, n_head: int | None) -> "Quadratic":
+    def empty(cls, coefficients: np.ndarray, centre: np.ndarray, n_head: int | None) -> "Past":
         """With `n_head` (see `Matrix`), it keeps the whole Hessian."""
         sums = Sums(0.0, 0.0, *np.zeros((3, *coefficients.shape)))
         if n_head is not None:
@@ -39,12 +40,12 @@ class Quadratic(NamedTuple):
         loss = sums.loss + float(np.vdot(step, sums.gradient) + np.vdot(step, change) / 2)
         return Sums(sums.weight, loss, sums.gradient + change)
 
-    def moved(self, coefficients: np.ndarray) -> "Quadratic":
+    def moved(self, coefficients: np.ndarray) -> "Past":
         """The same function, held at other coefficients."""
         sums = with_curvature(self.at(coefficients), self.sums)
         return self._replace(coefficients=coefficients, sums=sums)
 
-    def about(self, centre: np.ndarray) -> "Quadratic":
+    def about(self, centre: np.ndarray) -> "Past":
         """The same function, for rows that are read with another centre."""
         if np.array_equal(centre, self.centre):
             return self
@@ -59,20 +60,20 @@ class Quadratic(NamedTuple):
             grams = grams + shift[: grams.shape[1]] * grams[:, :1]
             grams += grams[:, :, :1] * shift.T
         sums = Sums(old.weight, old.loss, gradient, diagonal, means, old.pairs, grams)
-        return Quadratic(coefficients, centre, self.n_rows, sums)
+        return Past(coefficients, centre, self.n_rows, sums)
 
-    def select(self, rows: np.ndarray) -> "Quadratic":
+    def select(self, rows: np.ndarray) -> "Past":
         """Of some rows of the coefficients, starting with row 0. Only without grams."""
         sums = Sums(self.sums.weight, self.sums.loss, *(a[rows] for a in _arrays(self.sums)))
-        return Quadratic(self.coefficients[rows], self.centre[rows[1:] - 1], self.n_rows, sums)
+        return Past(self.coefficients[rows], self.centre[rows[1:] - 1], self.n_rows, sums)
 
-    def merged(self, rows: np.ndarray, part: "Quadratic") -> "Quadratic":
+    def merged(self, rows: np.ndarray, part: "Past") -> "Past":
         """With what became of `select(rows)` put back."""
         arrays = [array.copy() for array in (self.coefficients, *_arrays(self.sums))]
         for array, new in zip(arrays, (part.coefficients, *_arrays(part.sums)), strict=True):
             array[rows] = new
         sums = Sums(part.sums.weight, part.sums.loss, *arrays[1:])
-        return Quadratic(arrays[0], self.centre, part.n_rows, sums)
+        return Past(arrays[0], self.centre, part.n_rows, sums)
 
 
 def with_curvature(sums: Sums, curvature: Sums) -> Sums:
@@ -88,16 +89,10 @@ def _arrays(sums: Sums) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return sums.gradient, sums.diagonal, sums.means
 
 
-def spread(sums: Sums) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean under the curvature, and the curvature that is left about that mean."""
-    _, diagonal, means = _arrays(sums)
-    typical = means / np.maximum(diagonal[0], 1e-300)
-    return typical, np.maximum(diagonal - typical * means, 0)
-
-
 def _diagonal_product(sums: Sums, step: np.ndarray) -> np.ndarray:
-    typical, left = spread(sums)
-    return left * step + _arrays(sums)[2] * np.einsum("jk,jk->k", typical, step)
+    means, variances = centred_diagonal(sums)
+    variances[0] = 0
+    return variances * step + _arrays(sums)[2] * (step[0] + np.einsum("jk,jk->k", means, step))
 
 
 def _product(grams: np.ndarray, step: np.ndarray) -> np.ndarray:

@@ -1,0 +1,462 @@
+"""When to stop: on a proof, by weak duality, that the value is near the optimum.
+
+Any probabilities q give a lower bound on the optimum. With p the fitted probabilities, v the loss's
+gradient at q and R* the conjugate of the penalty R, the gap at coefficients w is at most
+
+    sum_i s_i KL(q_i || p_i)  +  R(w) + R*(-v) + v.w
+
+Here q is p after the first-order effect of a Newton step, which makes both terms small. The step
+may act on a sample of the rows only, magnified to stand for all, and may come from any model: what
+it leaves of the gradient is measured, and paid for. So a poor model gives no proof, never a false
+one. docs/architecture.md has the derivation.
+"""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from ..costs import CALL_COST
+from ..objective.function import Objective, Point
+from ..sources import rows
+from ..sources.block import Block
+from ..sources.matrices import FLOAT32
+from ..sources.source import Detail
+from . import curvature, planning
+from .linear import TINY, Factor
+from .models import Diagonal, Hessian, Model, Proposal, ridge_at
+from .truncated import Truncated
+
+FINEST = 1e-11  # a finer relative gap is pursued, but need not be proved
+FINEST_IN_FLOAT32 = 1e-9
+SEPARATED = 1e-9  # of the null model's loss: below this an unpenalised fit has no optimum to find
+MOST_FALL = 0.5  # of any probability. q stays feasible up to 1, and the rest is left for rounding
+TRUSTED = 0.1  # the most that damping, which exceeds rounding, may be of a Hessian's curvature
+CHEAP_PASS = 12 * CALL_COST  # such a pass is spent on a step that the gap does not need
+SETTLED = 0.02  # a change in margins that moves no probability by more than 0.005
+
+
+class Certificate(NamedTuple):
+    """The value is at most `excess` above the optimum."""
+
+    excess: float
+    distance: float = math.inf  # from p to q, in the norm of the loss's curvature
+    has_optimum: bool = False  # whether the proof also rules out separation
+    coarse: bool = False  # whether it is the arithmetic, and not the point, that limits it
+
+    def gap(self, value: float) -> float:
+        return self.excess / (value - self.excess) if self.excess < value else math.inf
+
+
+UNPROVED = Certificate(math.inf)
+
+
+class Verdict(Enum):
+    DONE = auto()
+    STEP = auto()
+    IMPROVE = auto()  # the model
+    REFINE = auto()  # the arithmetic
+
+
+class Rule(ABC):
+    proves = False
+    needs_hessian = False  # of all rows, at every point
+
+    @abstractmethod
+    def goal(self, point: Point) -> float:
+        """The forecast at which the rule expects to be met."""
+
+    @abstractmethod
+    def judge(
+        self, point: Point, model: Model, proposal: Proposal, last: bool
+    ) -> tuple[Verdict, Certificate]:
+        """With `last`, no step is likely to follow."""
+
+
+class Estimated(Rule):
+    """Stop at a small Newton decrement: to polish a proved fit, or one that is not convex."""
+
+    needs_hessian = True
+
+    def __init__(self, decrement: float) -> None:
+        self._decrement = decrement
+
+    def goal(self, point: Point) -> float:
+        return self._decrement
+
+    def judge(
+        self, point: Point, model: Model, proposal: Proposal, last: bool
+    ) -> tuple[Verdict, Certificate]:
+        return Verdict.DONE if proposal.decrement <= self._decrement else Verdict.STEP, UNPROVED
+
+
+class Rough(Estimated):
+    """For a start: `last_step` is left untried once it is expected to be enough."""
+
+    needs_hessian = False
+    last_step: np.ndarray | float = 0.0
+    _stepped = False
+
+    def judge(
+        self, point: Point, model: Model, proposal: Proposal, last: bool
+    ) -> tuple[Verdict, Certificate]:
+        left, stepped, self._stepped = proposal.decrement, self._stepped, True
+        if last or (stepped and left <= self._decrement):
+            return Verdict.DONE, UNPROVED
+        # What the step leaves comes from the model's sampling error, and from the loss's bend.
+        share = 0.75 * len(model.diagonal) / model.source.n_rows + left / point.value / 2
+        if isinstance(model, Hessian) and left * min(share, 1 / 25) <= self._decrement:
+            self.last_step = proposal.step()
+            return Verdict.DONE, UNPROVED
+        return Verdict.STEP, UNPROVED
+
+
+class Proved(Rule):
+    """Stop once a relative gap is proved. Forecasts only decide when a proof is worth trying."""
+
+    proves = True
+
+    def __init__(self, gap: float, polishes: bool = True) -> None:
+        self._gap, self._polishes = gap, polishes
+        self._n_failures, self._n_extra, self._retry_below = 0, 0, math.inf
+
+    def goal(self, point: Point) -> float:
+        return min(self._gap * point.value / 4, self._retry_below)
+
+    def judge(
+        self, point: Point, model: Model, proposal: Proposal, last: bool
+    ) -> tuple[Verdict, Certificate]:
+        objective = point.objective
+        vanishing = point.value < min(
+            SEPARATED * objective.null_value(), 2 * point.sums.loss + TINY
+        )
+        if vanishing and objective.penalty.has_free_slopes:
+            return Verdict.DONE, UNPROVED
+        near = proposal.forecast <= self.goal(point) * (4 if isinstance(model, Diagonal) else 1)
+        if not last and (not near or self._wants_extra_step(point, model, proposal)):
+            return Verdict.STEP, UNPROVED
+        # A tenth is kept for rounding the coefficients to the user's dtype.
+        allowed = 0.9 * point.value * (gap := max(self._gap, FINEST)) / (1 + gap)
+        certificate = certify(point, model, allowed)
+        if certificate.excess <= allowed:
+            return Verdict.DONE, certificate
+        if proposal.decrement > allowed or curvature.is_last_resort(model):
+            return Verdict.STEP, certificate
+        self._n_failures += 1
+        if certificate.coarse:
+            return Verdict.REFINE, certificate
+        if last or self._n_failures % 2 == 0:
+            return Verdict.IMPROVE, certificate
+        self._retry_below = proposal.forecast * max(allowed / certificate.excess, 0.1) / 2 + TINY
+        return Verdict.STEP, certificate
+
+    def _wants_extra_step(self, point: Point, model: Model, proposal: Proposal) -> bool:
+        """A small gap says little about one coefficient, least of all about a rare level's."""
+        objective, self._n_extra = point.objective, self._n_extra + 1
+        if self._n_extra > 8 or proposal.decrement < 1e-15 * point.value:
+            return False
+        if planning.pass_cost(objective) < CHEAP_PASS:
+            return self._polishes and self._n_extra == 1 and isinstance(model, Hessian)
+        # An indicator's coefficient is a change in margins. No value exceeds its column's norm.
+        squares = model.diagonal / (model.diagonal[0] + TINY) * objective.source.n_rows
+        step = model.solve(
+            point.violation(),
+            objective.penalty.face(point.coefficients) if not objective.penalty.is_smooth else None,
+        )
+        return bool(np.any(step**2 * np.minimum(squares + (squares == 0), 1) > SETTLED**2))
+
+
+class Rounding(NamedTuple):
+    """Allowances for the rounding errors of a pass."""
+
+    gradient: np.ndarray
+    margins: float  # in the norm of the loss's curvature
+    floor: float  # for errors that repeat, and so do not average out
+
+    @classmethod
+    def of(cls, point: Point) -> "Rounding":
+        """From the sizes of the columns, which no margin or residual can hide."""
+        objective, (_, n_scores) = point.objective, point.gradient.shape
+        sizes = np.sqrt(column_squares(point))
+        terms = sizes * math.sqrt(2 * abs(point.sums.loss) / n_scores)
+        # The errors of different tiles of rows are independent, so they average out.
+        terms *= min(1, 64 / math.sqrt(objective.source.n_rows))
+        return cls._from(point, terms, sizes * objective.link.most_curvature**0.5)
+
+    @classmethod
+    def by_row(cls, point: Point) -> "Rounding":
+        """In float64, where rows that are far from any boundary add no error. It takes two passes."""
+        objective, source = point.objective, point.objective.source
+        terms, diagonal = (
+            objective.means(point.coefficients, detail).diagonal
+            for detail in (Detail.TERMS, Detail.DIAGONAL)
+        )
+        assert terms is not None and diagonal is not None
+        terms = 8 * np.sqrt(terms * (source.n_rows / source.class_totals.sum()))
+        return cls._from(point, terms, np.sqrt(2 * diagonal))
+
+    @classmethod
+    def _from(cls, point: Point, terms: np.ndarray, sizes: np.ndarray) -> "Rounding":
+        objective, w = point.objective, abs(point.coefficients)
+        unit = float(np.finfo(objective.precision).eps)
+        terms[0] *= objective.fit_intercept
+        margins = 2 * unit * (np.einsum("jk,jk->k", w, np.broadcast_to(sizes, w.shape)) + sizes[0])
+        margins += 2.2e-16 * sizes[0] * (abs(objective.centre) @ w[1:])  # from uncentring
+        floor = 1e-10 if objective.precision == FLOAT32 else 1e-14
+        return cls(2 * unit * terms, float(np.linalg.norm(margins)), floor * point.value)
+
+
+def column_squares(point: Point) -> np.ndarray:
+    squares = point.with_squares().objective.squares
+    assert squares is not None
+    return squares
+
+
+class Dual(NamedTuple):
+    """A dual point q, known by its effects."""
+
+    point: Point
+    coefficients: np.ndarray  # the point's, after the steps that made q
+    gradient: np.ndarray  # of the loss at q, and of the ridge at `coefficients`
+    distance: float = 0.0
+    fall: float = 0.0  # the largest share by which q is below p
+
+    @classmethod
+    def at(cls, point: Point) -> "Dual":
+        return cls(point, point.coefficients, point.gradient)
+
+    def corrected(
+        self, step: np.ndarray, on: Objective, at: np.ndarray, drift: float = 1
+    ) -> "Dual":
+        """Add a step's effect on the rows of `on`, under the curvature at coefficients `at`.
+
+        The probabilities there must be at most `drift` times the point's.
+        """
+        sums = on.means(at, Detail.GRADIENT, step)
+        assert sums.falls is not None
+        factor = drift * _magnification(on, sums.weight)
+        return Dual(
+            self.point,
+            self.coefficients + step,
+            self.gradient + sums.gradient + on.penalty.l2 * step,
+            self.distance + math.sqrt(factor * abs(np.vdot(step, sums.gradient))),
+            self.fall + factor * sums.falls[0],
+        )
+
+    def violation(self) -> np.ndarray:
+        return self.point.objective.penalty.violation(self.coefficients, self.gradient)
+
+    def certificate(
+        self, rounding: Rounding, solved: np.ndarray | bool = False, further: float = 0.0
+    ) -> Certificate:
+        """A `further` distance would remove what is left of the gradient where it is `solved`."""
+        point, objective = self.point, self.point.objective
+        if not self.fall <= MOST_FALL:
+            return UNPROVED
+        left = objective.penalty.worst_violation(
+            self.coefficients, self.gradient, rounding.gradient
+        )
+        left *= np.logical_not(solved)
+        rest = rounding.floor
+        if objective.free_intercept:
+            # Only rounding is left of a gradient that the step has removed.
+            absent = objective.source.class_totals[-len(left[0]) :] == 0
+            left[0, (abs(self.gradient[0]) <= rounding.gradient[0]) | absent] = 0
+            rest += 2 * abs(point.gradient[0, absent]).sum()  # all that such a class can gain
+        rest += objective.penalty.conjugate_gap(
+            point.coefficients, self.coefficients, self.gradient, left, point.value
+        )
+        # KL(q || p) is at most (1 + fall) / 2 times the chi-squared divergence.
+        distance = self.distance + further + rounding.margins
+        excess = (1 + self.fall + 0.01) / 2 * distance**2 + rest + further * math.sqrt(2 * rest)
+        return Certificate(excess, distance) if excess >= 0 else UNPROVED
+
+
+def _magnification(sample: Objective, weight: float) -> float:
+    """How much more a row counts in a sample of this weight than it does among all rows."""
+    return sample.source.inflation * sample.source.class_totals.sum() / (weight + TINY)
+
+
+@np.errstate(all="ignore")  # what cannot be bounded is infinite or NaN, and proves nothing
+def certify(point: Point, model: Model, allowed: float) -> Certificate:
+    """Bound the point's excess over the optimum, working no harder than `allowed` calls for."""
+    if isinstance(model, Truncated) and model.whitening is not None:
+        return _in_last_resort(point, model, allowed)
+    rounding = Rounding.of(point)
+    if isinstance(model, Hessian):
+        found = _by_hessian(point, model, rounding, allowed)
+    else:
+        found = _with_intercepts(Dual.at(point)).certificate(rounding)
+        found = found._replace(coarse=not found.excess < 100 * allowed)
+    return found._replace(coarse=True) if rounding.margins**2 > allowed / 2 else found
+
+
+def _with_intercepts(dual: Dual) -> Dual:
+    """Remove the gradient of free intercepts, which no penalty can pay for."""
+    point, objective = dual.point, dual.point.objective
+    if not objective.free_intercept:
+        return dual
+    link, n_scores = objective.link, objective.shape[1]
+    size = min(objective.source.n_rows // 8, max((1 << 18) // n_scores, 20 * n_scores))
+    sample = objective.on(objective.source.sample(max(size, planning.LEAST_SAMPLE)))
+
+    def pairs(block: Block) -> np.ndarray:
+        p = link.probabilities(rows.margins(block, point.coefficients, objective.centre))
+        return np.append(link.pairs(p, weights := rows.weights(block)), weights.sum())
+
+    sums = sample.source.reduce(pairs, np.add)
+    hessian = link.hessian(sums[:-1, None, None] / sums[-1])
+    if not np.isfinite(hessian).all():
+        return dual
+    step = np.zeros(objective.shape)
+    ridge = ridge_at(point, np.broadcast_to(hessian.diagonal(), step.shape))[0]
+    step[0] = -Factor(hessian, ridge, 1e-14).solve(dual.gradient[0])
+    return dual.corrected(objective.penalty.balance(step), sample, point.coefficients)
+
+
+def _by_hessian(point: Point, model: Hessian, rounding: Rounding, allowed: float) -> Certificate:
+    """The model's own rows and curvature remove the gradient exactly, at a magnified distance."""
+    objective, origin, dual = point.objective, model.origin, Dual.at(point)
+    own = origin.objective.with_precision(objective.precision)
+    drift, moved = 1.0, point.coefficients - origin.coefficients
+    if moved.any():
+        falls = own.means(point.coefficients, Detail.GRADIENT, moved).falls
+        assert falls is not None
+        drift = float(np.exp(falls[1]))
+    factor = drift * _magnification(own, origin.sums.weight)
+    # Where that distance is too long, steps on more rows first remove most of the gradient.
+    for n_left in range(3, -1, -1):
+        step, decrement = model.minimum(dual.coefficients, dual.gradient)
+        room = math.sqrt(1.5 * allowed) - dual.distance
+        if not n_left or math.sqrt(2 * factor * decrement) <= room or room <= 0 or factor > 1e8:
+            break
+        share = max(
+            2 * decrement / (0.8 * room) ** 2,
+            8 * model.source.n_rows / factor / objective.source.n_rows,
+        )
+        n_rows = max(int(min(share, 1) * objective.source.n_rows), 2 * model.source.n_rows)
+        sample = objective.source.sample(n_rows)
+        sample = sample if 2 * sample.n_rows > n_rows else objective.source
+        dual = dual.corrected(step, objective.on(sample), point.coefficients)
+    dual = dual.corrected(step, own, origin.coefficients, drift)
+    found = dual.certificate(rounding)
+    if found.excess <= allowed or not dual.fall <= MOST_FALL:
+        return found
+
+    # The penalty cannot pay for what rounding has left. A sound factor shows a step that would.
+    face = objective.penalty.face(dual.coefficients)
+    diagonal, share = model.diagonal + model.ridge + TINY, _damped_share(model, face)
+    left = dual.violation() * face
+    unsolved = abs(np.vdot(left, model.solve(left, face)))
+    uncertain = np.sum(rounding.gradient**2 / diagonal, where=face) * share / model.damping
+    if not (share <= TRUSTED and unsolved <= decrement / 10 + uncertain):
+        return found._replace(coarse=model.is_exact(point) or share > TRUSTED)
+    further = math.sqrt(2 * factor) * (math.sqrt(unsolved) + math.sqrt(uncertain))
+    rounding = rounding._replace(gradient=rounding.gradient + further * np.sqrt(model.diagonal))
+    sound = dual.certificate(rounding, face, further)
+    coarse = not sound.excess < allowed + 2 * factor * decrement + dual.distance**2
+    return min(found, sound)._replace(has_optimum=True, coarse=coarse)
+
+
+def _damped_share(model: Hessian, face: np.ndarray) -> float:
+    """Damping's share of the curvature in the flattest direction, by inverse iteration."""
+    root = np.sqrt(model.damping * (model.diagonal + model.ridge * (model.ridge < 1e100))) * face
+    vector, share = np.cos(np.arange(face.size) ** 2.0).reshape(face.shape), 0.0
+    for _ in range(3):
+        vector = root * model.solve(model.penalty.balance(root * vector), face)
+        share = float(np.linalg.norm(vector))
+        vector /= share + TINY
+    return share
+
+
+def _in_last_resort(start: Point, model: Truncated, allowed: float) -> Certificate:
+    """Solve for the step to rounding level, and leave out the contests that it would overturn.
+
+    Leaving one out lowers the loss everywhere, so the bound holds once its loss has been added.
+    """
+    point, given_up = start, 0.0
+    for _ in range(12):
+        dual, found = _solved_dual(point, model, allowed - given_up)
+        if dual.fall <= MOST_FALL:
+            return found if point is start else Certificate(found.excess + given_up)
+        objective, before = point.objective, point
+        change = functools.partial(_without_moved, point, dual.coefficients - point.coefficients)
+        objective = objective.on(rows.altered(objective.source, change))
+        point = objective.evaluate(point.coefficients)
+        given_up = max(start.value - point.value, 0)
+        if given_up > allowed:
+            break
+        point, model = curvature.last_resort(point, curvature.plan_of(model))
+    return UNPROVED
+
+
+def _solved_dual(point: Point, model: Truncated, allowed: float) -> tuple[Dual, Certificate]:
+    assert model.whitening is not None
+    objective, penalty = point.objective, point.objective.penalty
+    dual, rounding = Dual.at(point), Rounding.by_row(point)
+
+    def enough(residual: np.ndarray) -> bool:
+        left = np.where(abs(residual) > rounding.gradient / 2, residual, 0)
+        left[0] *= penalty.has_free_slopes
+        return (
+            penalty.conjugate_gap(0 * left, 0 * left, 0 * left, abs(left), point.value)
+            <= allowed / 8
+        )
+
+    found = UNPROVED
+    for _ in range(5):
+        violation = dual.violation()
+        gradient = dual.gradient - violation * (abs(violation) <= rounding.gradient / 2)
+        step = model.minimum(point, dual.coefficients, gradient, enough, True)[0]
+        dual = dual.corrected(step, objective, point.coefficients)
+        if not (dual.fall <= MOST_FALL and dual.distance**2 <= 2 * allowed):
+            break
+        closed = dual if penalty.has_free_slopes else _with_intercepts(dual)
+        if (found := closed.certificate(rounding)).excess <= allowed:
+            break
+        # A gradient at rounding level is zero for data that differs from X by rounding. That data
+        # has the same optimum, unless huge values drown the differences between some columns.
+        violation = closed.violation()
+        solved = abs(violation) <= rounding.gradient
+        hidden = model.whitening.solver(penalty.face(closed.coefficients))(violation * solved)
+        further = 2 * math.sqrt(abs(np.vdot(violation * solved, hidden)))
+        if (nearly := closed.certificate(rounding, solved, further)).excess <= allowed:
+            drowned = model.whitening.drowned_loss()
+            return dual, min(found, nearly._replace(excess=nearly.excess + drowned))
+    return dual, found
+
+
+def _without_moved(point: Point, step: np.ndarray, block: Block) -> Block:
+    link, centre = point.objective.link, point.objective.centre
+    p = link.probabilities(rows.margins(block, point.coefficients, centre))
+    changes = link.relative_changes(p, block.margins(step, centre))
+    return rows.without(
+        block, np.take_along_axis(abs(changes) > MOST_FALL / 2, rows.rivals(block), 1)
+    )
+
+
+def may_enter(point: Point, certificate: Certificate) -> np.ndarray:
+    """By how much each coefficient's gradient may pass its L1 weight at the certificate's q.
+
+    This is the Gap Safe test (Ndiaye, Fercoq, Gramfort and Salmon, 2017). Where it is negative for
+    all columns outside a working set, the set's certificate holds for the whole problem.
+    """
+    assert point.sums.diagonal is not None and point.detail >= Detail.DIAGONAL
+    by_pinsker = np.sqrt(column_squares(point) * certificate.excess / 2)
+    radius = np.fmin(np.sqrt(point.sums.diagonal) * certificate.distance, by_pinsker)
+    return abs(point.gradient) + Rounding.of(point).gradient + radius - point.objective.penalty.l1
+
+
+def rise_to(point: Point, near: np.ndarray, allowed: float) -> float:
+    """Bound how much higher the value is at rounded coefficients, by passes if `allowed` asks."""
+    objective, change = point.objective, near - point.coefficients
+    margins = np.sqrt(column_squares(point)[:, 0]) @ abs(change)
+    rise = np.vdot(point.sums.gradient, change) + objective.link.most_curvature * margins @ margins
+    rise += objective.penalty.value(near) - objective.penalty.value(point.coefficients)
+    if not rise <= allowed:
+        before, after = (objective.with_precision().evaluate(w) for w in (point.coefficients, near))
+        rise = after.value - before.value
+    return max(float(rise), 0.0)

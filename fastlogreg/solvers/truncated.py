@@ -1,0 +1,85 @@
+"""Truncated Newton steps (Dembo and Steihaug, 1983), from products with the true Hessian."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from ..objective.function import Point
+from . import lasso
+from .history import History
+from .linear import Operator, conjugate_residuals
+from .models import STIFF, Diagonal, Hessian, Model, Proposal
+from .whitening import Whitening
+
+Enough = Callable[[np.ndarray], bool]  # whether a residual is small enough to stop at
+FINEST = 1e-14  # the most that one solve can reduce the residual's square
+
+
+class Truncated(Model):
+    """Another model serves as the preconditioner. With `whitening`, this is the last resort."""
+
+    def __init__(self, base: Model, whitening: Whitening | None = None) -> None:
+        super().__init__(base.origin)
+        self.base, self.whitening, self.iteration_share = base, whitening, base.iteration_share
+
+    def _preconditioner(self, face: np.ndarray | None) -> Operator:
+        face = None if self.penalty.is_smooth else face
+        if self.whitening is None:
+            return functools.partial(self.base.solve, face=face)
+        flat = self.whitening.solver(face)
+        return lambda right: self.base.solve(right, face) + flat(right)
+
+    def solve(self, right: np.ndarray, face: np.ndarray | None = None) -> np.ndarray:
+        return self._preconditioner(face)(right)
+
+    def minimum(
+        self, point: Point, start: np.ndarray, gradient: np.ndarray, enough: Enough, exact: bool
+    ) -> tuple[np.ndarray, float]:
+        """As `Hessian.minimum`, with the curvature at `point`."""
+        multiply = functools.partial(point.objective.hessian_product, point.coefficients)
+
+        def solve(face: np.ndarray | None, right: np.ndarray, damping: float = 0) -> np.ndarray:
+            precondition, operator = self._preconditioner(face), multiply
+            if face is not None:
+                added = self._damped(damping)
+                operator = lambda v: (multiply(v) + added * v) * face  # noqa: E731
+            # Solve roughly far from the optimum, and ever more exactly near it.
+            distance = abs(np.vdot(right, precondition(right))) / point.value
+            finest = FINEST if isinstance(self.base, Hessian) else 1e-3
+            reduction = FINEST if exact else min(max(distance**0.5, finest), 0.1)
+            return conjugate_residuals(operator, precondition, right, reduction, enough)
+
+        if self.penalty.is_smooth:
+            step = -solve(None, gradient)
+            return step, abs(float(np.vdot(gradient, step))) / 2
+        state = lasso.Subproblem(start, gradient, self.penalty, multiply)
+        state.damping = 0 if exact or isinstance(self.base, Hessian) else 1e-2
+        lasso.solve_implicitly(state, solve)
+        return state.step(), abs(state.gain())
+
+    def _damped(self, damping: float) -> np.ndarray:
+        if self.whitening is None:
+            assert isinstance(self.base, Diagonal)
+            return (damping + 1 / STIFF) * self.base.variances
+        added = damping * self.diagonal
+        added[self.whitening.rows] = 0  # their diagonal may dwarf the curvature that matters
+        return added
+
+    def propose(self, point: Point, history: History, goal: float) -> Proposal:
+        base = self.base
+
+        def enough(residual: np.ndarray) -> bool:
+            return (
+                self.whitening is None
+                and isinstance(base, Diagonal)
+                and base.forecast(residual) <= goal / 2
+            )
+
+        find = functools.partial(
+            self.minimum, point, point.coefficients, point.gradient, enough, False
+        )
+        if self.whitening is None:
+            return base.propose(point, history, goal)._replace(step=lambda: find()[0])
+        step, decrement = find()
+        return Proposal(decrement, decrement, lambda: step)
