@@ -28,6 +28,7 @@ from .information import COLLINEAR, Information, against_first, free_coefficient
 
 MAX_FACTORED = 2000  # coefficients; beyond them a Hessian would cost far more than the fit
 MAX_STEPS = 25
+TIE = 1e-8  # of the terms of a lead
 MOVING = 0.02  # a Newton step raises a lead by more only if that lead has not settled
 FAR = 15.0  # a lead whose curvature may be lost in rounding
 GONE = 50.0  # one that has no pull left on the other rows
@@ -40,16 +41,26 @@ class SeparationWarning(ConvergenceWarning):
 class Separation(NamedTuple):
     direction: np.ndarray  # centred, and against the first class
     centre: np.ndarray
-    noise: float  # what rounding may add to a lead along the direction
     importance: np.ndarray  # of each column to the direction
     complete: bool  # whether it wins every contest
 
     def won(self, block: Block) -> np.ndarray:
-        return rows.leads(block, block.margins(self.direction, self.centre)) > self.noise
+        return _outcomes(block, self.direction, self.centre) > 0
 
     def limit(self, source: Source) -> Source:
         """The rows as they count infinitely far along the direction."""
         return rows.altered(source, lambda block: rows.without(block, self.won(block)))
+
+
+def _outcomes(block: Block, direction: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """1 for each contest that the direction wins, -1 for each that it loses, and 0 for a tie.
+
+    Rounding is judged row by row, or one huge value would make ties of all the other rows.
+    """
+    leads, sizes = rows.leads(block, block.margins(direction, centre)), abs(direction).max(axis=1)
+    for part, X in rows.pieces(block, centre, 1):
+        leads[part] *= abs(leads[part]) > TIE * (abs(X) @ sizes)[:, None]
+    return np.sign(leads)
 
 
 def listed(names: list[str], limit: int = 8) -> str:
@@ -118,14 +129,14 @@ def find_separation(
 
 
 def _certified(
-    objective: Objective, direction: np.ndarray, noise: float, spread: np.ndarray
+    objective: Objective, direction: np.ndarray, spread: np.ndarray
 ) -> Separation | None:
     """Check a direction on every row."""
     centre, present = objective.centre, objective.source.class_totals > 0
 
     def tally(block: Block) -> np.ndarray:
-        leads = rows.leads(block, block.margins(direction, centre))
-        kinds = leads > noise, abs(leads) <= noise, ~(leads >= -noise)
+        outcomes = _outcomes(block, direction, centre)
+        kinds = outcomes > 0, outcomes == 0, ~(outcomes >= 0)
         counted = rows.weighty(block, present)
         return np.array([np.count_nonzero(kind & counted) for kind in kinds])
 
@@ -133,7 +144,7 @@ def _certified(
     if lost or not won:
         return None
     importance = (abs(direction) * spread.reshape(direction.shape))[1:].max(axis=1)
-    return Separation(direction, centre, noise, importance, not tied)
+    return Separation(direction, centre, importance, not tied)
 
 
 def _spread(objective: Objective) -> np.ndarray:
@@ -144,7 +155,7 @@ def _spread(objective: Objective) -> np.ndarray:
 
 def _by_own_margins(objective: Objective, coefficients: np.ndarray) -> Separation | None:
     """Complete separation: the fit itself gets every row right."""
-    found = _certified(objective, coefficients, 1e-9, np.ones(objective.shape))
+    found = _certified(objective, coefficients, np.ones(objective.shape))
     if found is None or not found.complete:
         return None
     return found._replace(importance=(abs(coefficients) * _spread(objective))[1:].max(axis=1))
@@ -176,7 +187,7 @@ def _by_single_columns(objective: Objective) -> Separation | None:
     if not direction.any():
         return None
     uncentred = replace(objective, centre=np.zeros_like(objective.centre))
-    return _certified(uncentred, direction, 0.0, np.ones(objective.shape))
+    return _certified(uncentred, direction, np.ones(objective.shape))
 
 
 class Suspects(NamedTuple):
@@ -186,7 +197,7 @@ class Suspects(NamedTuple):
     step: np.ndarray
     centre: np.ndarray
     present: np.ndarray
-    failed: tuple[tuple[np.ndarray, float], ...] = ()  # directions that lose some, with noise
+    failed: tuple[np.ndarray, ...] = ()  # directions that lose some
 
     def _measure(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         margins = rows.margins(block, self.coefficients, self.centre)
@@ -204,8 +215,8 @@ class Suspects(NamedTuple):
     def removed(self, block: Block) -> Block:
         leads, gains = self._measure(block)
         suspected = (leads > FAR) | (gains > MOVING)
-        for direction, noise in self.failed:
-            suspected &= rows.leads(block, block.margins(direction, self.centre)) >= -noise
+        for direction in self.failed:
+            suspected &= _outcomes(block, direction, self.centre) >= 0
         return rows.without(block, suspected | ~rows.weighty(block, self.present), plain=True)
 
 
@@ -268,13 +279,12 @@ def _direction_among(
             direction = _nearest(basis, gram, target)
             if not direction.any():
                 return known
-            noise = 1e-8 * float(abs(direction).ravel() @ information.spread)
-            if found := _certified(objective, direction, noise, spread):
+            if found := _certified(objective, direction, spread):
                 if known is None:
                     return found
                 both = known.direction + direction
-                return _certified(objective, both, known.noise + noise, spread) or found
-        suspects = suspects._replace(failed=(*suspects.failed, (direction, noise)))
+                return _certified(objective, both, spread) or found
+        suspects = suspects._replace(failed=(*suspects.failed, direction))
     return known
 
 

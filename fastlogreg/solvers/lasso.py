@@ -149,6 +149,7 @@ def solve_implicitly(state: Subproblem, solve: FaceSolver) -> None:
     """With only the Hessian's products, where every coefficient that wants to may enter."""
     gains, held = [0.0, 0.0], False
     for count in range(30):
+        state.shift()
         held = state.move_on_face(solve, entering=held or count % 2 == 0)
         gains.append(state.gain())
         if held and state.damping < 1e-6 and not state.wants_more():

@@ -17,13 +17,20 @@ MAX_TRIALS = 50
 Trial = Callable[[float], tuple[Point, float]]  # the point at a length, and the slope on arriving
 
 
-def rounding(point: Point) -> float:
-    """The change in value that rounding alone can make."""
-    return (1e-7 if point.objective.precision == FLOAT32 else 1e-14) * abs(point.value)
+def rounding(point: Point, diagonal: np.ndarray | None = None) -> float:
+    """The change in value that rounding alone can make.
+
+    The Hessian's `diagonal` shows where margins are differences of huge terms, which adds to it.
+    """
+    noise = (1e-7 if point.objective.precision == FLOAT32 else 1e-14) * abs(point.value)
+    if diagonal is None:
+        return noise
+    terms = np.vdot(point.coefficients**2, diagonal) / point.objective.source.n_rows
+    return noise + 2e-15 * math.sqrt(terms)
 
 
 def line_search(
-    point: Point, step: np.ndarray, detail: Detail, stretch: bool = False
+    point: Point, step: np.ndarray, detail: Detail, noise: float, stretch: bool = False
 ) -> tuple[Point | None, float]:
     """The first acceptable point and its share of the step; None if rounding hides progress.
 
@@ -35,7 +42,7 @@ def line_search(
         new = point.objective.evaluate(point.moved(step if length == 1 else length * step), detail)
         return new, math.inf if math.isinf(new.value) else -new.slope(-step)
 
-    first_slope, noise = point.slope(step), rounding(point)
+    first_slope = point.slope(step)
     length = too_long = 1.0
     for _ in range(MAX_TRIALS if first_slope < 0 else 0):
         new, slope = trial(length)

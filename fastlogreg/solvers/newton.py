@@ -58,7 +58,7 @@ def minimise(
             known, forecasts, passes_before = model, [], point.objective.n_passes
             if point.objective.has_exact_hessian:
                 history = History(point.gradient.size)
-        goal, stuck = rule.goal(point), n_idle >= MAX_IDLE
+        goal, stuck = rule.goal(point), n_idle >= MAX_IDLE * (3 if curvature.is_last_resort(model) else 1)
         proposal = model.propose(point, history, goal)
         forecasts.append(proposal.forecast)
         stopped = used >= n_iter + 1 and tell()
@@ -70,6 +70,13 @@ def minimise(
             status = Status.CONVERGED if verdict == Verdict.DONE else status
             break
 
+        noise = rounding(point, model.diagonal if curvature.is_last_resort(model) else None)
+        if certificate.step is not None:
+            new, _ = line_search(point, certificate.step, Detail.GRADIENT, noise)
+            if new is not None and new.value < point.value - goal:
+                point, model = curvature.last_resort(new, curvature.plan_of(model))
+                used, n_idle, least = used + 1, 0, math.inf
+                continue
         if stuck or verdict != Verdict.STEP or used > patience:
             exact = model.is_exact(point) and not isinstance(model, Diagonal)
             if not exact and verdict != Verdict.REFINE and used <= patience:
@@ -95,12 +102,12 @@ def minimise(
             # Steps sum to zero over the classes, so none would undo what rounding has left.
             step = step + (model.penalty.balance(point.coefficients) - point.coefficients)
         new, length = line_search(
-            point, step, detail, stretch=model.is_exact(point) and not isinstance(model, Diagonal)
+            point, step, detail, noise, stretch=model.is_exact(point) and not isinstance(model, Diagonal)
         )
         if new is None:
-            n_idle = MAX_IDLE
+            n_idle = 3 * MAX_IDLE
             continue
-        idle = new.value > point.value - rounding(point) and proposal.decrement > least / 2
+        idle = new.value > point.value - noise and proposal.decrement > least / 2
         n_idle, least = (n_idle + 1) * idle, min(least, proposal.decrement)
         used += model.iteration_share
         if not point.objective.has_exact_hessian:

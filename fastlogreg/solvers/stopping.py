@@ -23,7 +23,7 @@ from ..costs import CALL_COST
 from ..objective.function import Objective, Point
 from ..sources import rows
 from ..sources.block import Block
-from ..sources.matrices import FLOAT32
+from ..sources.matrices import FLOAT32, FLOAT64
 from ..sources.source import Detail
 from . import curvature, planning
 from .linear import TINY, Factor
@@ -32,6 +32,8 @@ from .truncated import Truncated
 
 FINEST = 1e-11  # a finer relative gap is pursued, but need not be proved
 FINEST_IN_FLOAT32 = 1e-9
+# Four times the unit roundoff, and the least relative gap that such arithmetic can prove.
+ROUNDING = {FLOAT32: (2.4e-7, 1e-10), FLOAT64: (4.4e-16, 1e-12)}
 SEPARATED = 1e-9  # of the null model's loss: below this an unpenalised fit has no optimum to find
 MOST_FALL = 0.5  # of any probability. q stays feasible up to 1, and the rest is left for rounding
 TRUSTED = 0.1  # the most that damping, which exceeds rounding, may be of a Hessian's curvature
@@ -46,6 +48,7 @@ class Certificate(NamedTuple):
     distance: float = math.inf  # from p to q, in the norm of the loss's curvature
     has_optimum: bool = False  # whether the proof also rules out separation
     coarse: bool = False  # whether it is the arithmetic, and not the point, that limits it
+    step: np.ndarray | None = None  # a Newton step that outliers do not hold back
 
     def gap(self, value: float) -> float:
         return self.excess / (value - self.excess) if self.excess < value else math.inf
@@ -135,6 +138,8 @@ class Proved(Rule):
         )
         if vanishing and objective.penalty.has_free_slopes:
             return Verdict.DONE, UNPROVED
+        if curvature.is_last_resort(model):
+            self._retry_below = math.inf
         near = proposal.forecast <= self.goal(point) * (4 if isinstance(model, Diagonal) else 1)
         if not last and (not near or self._wants_extra_step(point, model, proposal)):
             return Verdict.STEP, UNPROVED
@@ -174,39 +179,43 @@ class Rounding(NamedTuple):
 
     gradient: np.ndarray
     margins: float  # in the norm of the loss's curvature
-    floor: float  # for errors that repeat, and so do not average out
+    value: float  # for computing it in float64, and for errors that repeat and do not average out
 
     @classmethod
     def of(cls, point: Point) -> "Rounding":
         """From the sizes of the columns, which no margin or residual can hide."""
-        objective, (_, n_scores) = point.objective, point.gradient.shape
-        sizes = np.sqrt(column_squares(point))
-        terms = sizes * math.sqrt(2 * abs(point.sums.loss) / n_scores)
-        # The errors of different tiles of rows are independent, so they average out.
-        terms *= min(1, 64 / math.sqrt(objective.source.n_rows))
-        return cls._from(point, terms, sizes * objective.link.most_curvature**0.5)
+        objective, sizes = point.objective, np.sqrt(column_squares(point))
+        n_rows, n_scores = objective.source.n_rows, objective.source.n_scores
+        terms = sizes * math.sqrt(2 * abs(point.sums.loss) / n_scores / n_rows)
+        # Errors add up within a tile of rows, and average out over the tiles.
+        return cls._from(point, terms, min(n_rows**0.5, 64), sizes * objective.link.most_curvature**0.5)
 
     @classmethod
     def by_row(cls, point: Point) -> "Rounding":
-        """In float64, where rows that are far from any boundary add no error. It takes two passes."""
+        """Rows that are far from any boundary add no error here, but it takes two passes."""
         objective, source = point.objective, point.objective.source
         terms, diagonal = (
             objective.means(point.coefficients, detail).diagonal
             for detail in (Detail.TERMS, Detail.DIAGONAL)
         )
         assert terms is not None and diagonal is not None
-        terms = 8 * np.sqrt(terms * (source.n_rows / source.class_totals.sum()))
-        return cls._from(point, terms, np.sqrt(2 * diagonal))
+        terms = np.sqrt(terms / source.class_totals.sum())
+        return cls._from(point, terms, 8 * source.n_rows**0.5, np.sqrt(2 * diagonal))
 
     @classmethod
-    def _from(cls, point: Point, terms: np.ndarray, sizes: np.ndarray) -> "Rounding":
+    def _from(cls, point: Point, terms: np.ndarray, growth: float, sizes: np.ndarray) -> "Rounding":
+        """`terms` is the root sum of squares of the gradient's terms, and `sizes` of the columns."""
         objective, w = point.objective, abs(point.coefficients)
-        unit = float(np.finfo(objective.precision).eps)
+        unit, floor = ROUNDING[objective.precision]
         terms[0] *= objective.fit_intercept
-        margins = 2 * unit * (np.einsum("jk,jk->k", w, np.broadcast_to(sizes, w.shape)) + sizes[0])
-        margins += 2.2e-16 * sizes[0] * (abs(objective.centre) @ w[1:])  # from uncentring
-        floor = 1e-10 if objective.precision == FLOAT32 else 1e-14
-        return cls(2 * unit * terms, float(np.linalg.norm(margins)), floor * point.value)
+        margins = unit * (_dots(w, sizes) + sizes[0])
+        margins += ROUNDING[FLOAT64][0] * sizes[0] * (abs(objective.centre) @ w[1:])  # uncentring
+        value = floor * point.value + ROUNDING[FLOAT64][0] * _dots(w**2, terms**2).sum() ** 0.5
+        return cls(unit * growth * terms, float(np.linalg.norm(margins)), value)
+
+
+def _dots(w: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return sizes[:, 0] @ w if sizes.shape[1] == 1 else np.einsum("jk,jk->k", w, sizes)
 
 
 def column_squares(point: Point) -> np.ndarray:
@@ -260,7 +269,7 @@ class Dual(NamedTuple):
             self.coefficients, self.gradient, rounding.gradient
         )
         left *= np.logical_not(solved)
-        rest = rounding.floor
+        rest = rounding.value
         if objective.free_intercept:
             # Only rounding is left of a gradient that the step has removed.
             absent = objective.source.class_totals[-len(left[0]) :] == 0
@@ -291,7 +300,7 @@ def certify(point: Point, model: Model, allowed: float) -> Certificate:
     else:
         found = _with_intercepts(Dual.at(point)).certificate(rounding)
         found = found._replace(coarse=not found.excess < 100 * allowed)
-    return found._replace(coarse=True) if rounding.margins**2 > allowed / 2 else found
+    return found._replace(coarse=True) if rounding.margins**2 + rounding.value > allowed / 2 else found
 
 
 def _with_intercepts(dual: Dual) -> Dual:
@@ -380,9 +389,11 @@ def _in_last_resort(start: Point, model: Truncated, allowed: float) -> Certifica
     point, given_up = start, 0.0
     for _ in range(12):
         dual, found = _solved_dual(point, model, allowed - given_up)
+        if point is not start and dual.distance**2 > 2 * allowed:
+            return UNPROVED._replace(step=dual.coefficients - point.coefficients)
         if dual.fall <= MOST_FALL:
             return found if point is start else Certificate(found.excess + given_up)
-        objective, before = point.objective, point
+        objective = point.objective
         change = functools.partial(_without_moved, point, dual.coefficients - point.coefficients)
         objective = objective.on(rows.altered(objective.source, change))
         point = objective.evaluate(point.coefficients)
@@ -458,5 +469,5 @@ def rise_to(point: Point, near: np.ndarray, allowed: float) -> float:
     rise += objective.penalty.value(near) - objective.penalty.value(point.coefficients)
     if not rise <= allowed:
         before, after = (objective.with_precision().evaluate(w) for w in (point.coefficients, near))
-        rise = after.value - before.value
+        rise = 1.01 * (after.value - before.value)
     return max(float(rise), 0.0)

@@ -8,7 +8,7 @@ import numpy as np
 from ..objective.function import Point
 from . import lasso
 from .history import History
-from .linear import Operator, conjugate_residuals
+from .linear import TINY, Operator, conjugate_residuals
 from .models import STIFF, Diagonal, Hessian, Model, Proposal
 from .whitening import Whitening
 
@@ -40,6 +40,7 @@ class Truncated(Model):
         multiply = functools.partial(point.objective.hessian_product, point.coefficients)
 
         def solve(face: np.ndarray | None, right: np.ndarray, damping: float = 0) -> np.ndarray:
+            right = self._consistent(right, face)
             precondition, operator = self._preconditioner(face), multiply
             if face is not None:
                 added = self._damped(damping)
@@ -57,6 +58,14 @@ class Truncated(Model):
         state.damping = 0 if exact or isinstance(self.base, Hessian) else 1e-2
         lasso.solve_implicitly(state, solve)
         return state.step(), abs(state.gain())
+
+    def _consistent(self, right: np.ndarray, face: np.ndarray | None) -> np.ndarray:
+        """Without what would shift a whole softmax row: it is the largest classes' rounding."""
+        if right.shape[1] == 1 or self.whitening is None:
+            return right
+        shares = self.diagonal / (self.diagonal.sum(axis=1, keepdims=True) + TINY)
+        whole = True if face is None else face.all(axis=1, keepdims=True)
+        return right - shares * right.sum(axis=1, keepdims=True) * whole
 
     def _damped(self, damping: float) -> np.ndarray:
         if self.whitening is None:

@@ -20,7 +20,7 @@ from ...sources.epochs import Order
 from ...sources.source import Detail, Request, Source, Sums
 from .. import planning
 from ..history import History
-from ..line_search import line_search
+from ..line_search import line_search, rounding
 from ..linear import TINY
 from ..models import Diagonal, Hessian, Model, centred_diagonal
 from .past import Past, scaled, with_curvature
@@ -181,7 +181,7 @@ def _absorb(surrogate: Surrogate) -> tuple[Past, np.dtype]:
         if sums.grams is not None and point.slope(step) >= -TRUSTED * share * point.value:
             moved = Past(point.coefficients, past.centre, n_rows, sums).moved(point.moved(step))
             return moved, surrogate.precision
-        if (new := line_search(point, step, Detail.GRADIENT)[0]) is None:
+        if (new := line_search(point, step, Detail.GRADIENT, rounding(point))[0]) is None:
             break
         if sums.grams is None and surrogate.penalty.is_smooth:
             history.add(point, new)
