@@ -33,7 +33,10 @@ class Reference:
 
     def flatten(self, model):
         coef = np.asarray(model.coef_, np.float64)
-        return np.column_stack([coef, model.intercept_ + coef @ self.centre]).ravel()
+        intercept = model.intercept_ + coef.astype(np.longdouble) @ self.centre
+        if self.n_scores > 1:  # a common shift changes nothing, but a huge one would cost digits
+            intercept -= intercept.mean()
+        return np.column_stack([coef, intercept.astype(np.float64)]).ravel()
 
     def margins(self, theta):
         z = self.X @ theta.reshape(self.n_scores, -1).T + self.offset

@@ -73,7 +73,7 @@ class Subproblem:
         violation = self.penalty.violation(point, self.gradient)
         lower, upper = (end - point for end in self.penalty.piece(point, -violation))
         wanted = face | (violation != 0) if entering else face
-        for _ in range(3):  # those that would enter on the wrong side must wait
+        while True:  # those that would enter on the wrong side must wait
             direction = -solve(wanted, violation * wanted, self.damping) * wanted
             room = np.where(direction < 0, lower, upper) / direction
             if not (wrong := (room == 0) & (direction != 0)).any():
@@ -145,15 +145,17 @@ def solve_explicitly(state: Subproblem, faces: Faces, plenty: float) -> None:
     state.shift()
 
 
-def solve_implicitly(state: Subproblem, solve: FaceSolver) -> None:
+def solve_implicitly(state: Subproblem, solve: FaceSolver, exactly: bool) -> None:
     """With only the Hessian's products, where every coefficient that wants to may enter."""
     gains, held = [0.0, 0.0], False
-    for count in range(30):
+    for count in range(MAX_SOLVES if exactly else 30):
         state.shift()
-        held = state.move_on_face(solve, entering=held or count % 2 == 0)
+        # Which coefficients want to enter shows clearly only once the face has been solved.
+        held = state.move_on_face(solve, entering=held or not (exactly or count % 2))
         gains.append(state.gain())
         if held and state.damping < 1e-6 and not state.wants_more():
             break
-        if count and (held or count % 2) and gains[-1] - gains[-3] <= SLOW * gains[-1]:
+        slow = gains[-1] - gains[-3] <= SLOW * gains[-1]
+        if count and slow and (held or gains[-1] == gains[-3] or (count % 2 and not exactly)):
             break
     state.shift()

@@ -12,7 +12,7 @@ from ..sources.source import Detail
 ARMIJO = 1e-4  # the share of the promised fall that a step must deliver
 WOLFE = 0.9  # a step that was cut must go on until this share of its first slope is left
 EXPONENTIAL = 0.33  # where the loss falls exponentially, a Newton step leaves 1 / e of the slope
-MAX_TRIALS = 50
+MAX_TRIALS = 100
 
 Trial = Callable[[float], tuple[Point, float]]  # the point at a length, and the slope on arriving
 
@@ -26,7 +26,7 @@ def rounding(point: Point, diagonal: np.ndarray | None = None) -> float:
     if diagonal is None:
         return noise
     terms = np.vdot(point.coefficients**2, diagonal) / point.objective.source.n_rows
-    return noise + 2e-15 * math.sqrt(terms)
+    return noise + 2e-15 * math.sqrt(terms * min(abs(point.sums.loss), 1))
 
 
 def line_search(
@@ -42,45 +42,33 @@ def line_search(
         new = point.objective.evaluate(point.moved(step if length == 1 else length * step), detail)
         return new, math.inf if math.isinf(new.value) else -new.slope(-step)
 
-    first_slope = point.slope(step)
-    length = too_long = 1.0
-    for _ in range(MAX_TRIALS if first_slope < 0 else 0):
+    first_slope, face = point.slope(step), point.objective.penalty.face
+    best, length = None, 1.0
+    low, high = (0.0, point.value, first_slope), (1.0, math.inf, math.inf)
+    for count in range(MAX_TRIALS if first_slope < 0 else 0):
         new, slope = trial(length)
-        if math.isinf(new.value):
-            length, too_long = 1e-3 * length, length
-            continue
         rise = new.value - point.value
         # By convexity a slope that is still negative proves a fall, even one lost in rounding.
-        proved = slope <= 0 and rise <= max(1e3 * noise, 1e-9 * point.value)
-        if proved or rise <= ARMIJO * length * first_slope + noise:
-            face = point.objective.penalty.face
-            if length < 1 and slope < WOLFE * first_slope:
-                return _bisected(trial, new, length, too_long, WOLFE * slope)
-            if stretch and length == 1 and slope < EXPONENTIAL * first_slope:  # noqa: SIM102
-                if face(new.coefficients)[face(point.coefficients)].all():  # no kink ended it
-                    return _stretched(trial, new, first_slope)
-            return new, length
-        if -first_slope * length < noise or slope <= first_slope:
+        level = rise <= max(1e3 * noise, 1e-9 * abs(point.value))
+        if (slope <= 0 and level) or rise <= ARMIJO * length * first_slope + noise:
+            stretches = stretch and length == 1 and slope < EXPONENTIAL * first_slope
+            if stretches and face(new.coefficients)[face(point.coefficients)].all():
+                return _stretched(trial, new, first_slope)
+            # A cut step goes on until an outlier's curvature shows, or the next would meet it again.
+            if length == 1 or slope > WOLFE * first_slope:
+                return new, length
+            best, low = new, (length, new.value, slope)
+        elif (level and -first_slope * length < noise) or slope <= first_slope:
             break
+        else:
+            high = length, new.value, slope
         # Where the tangents meet: half way on a parabola, and at the kink that an outlier makes.
-        meeting = (slope * length - rise) / (slope - first_slope)
-        length, too_long = min(max(meeting, 1e-6 * length), 0.7 * length), length
-    return None, 0.0
-
-
-def _bisected(
-    trial: Trial, best: Point, low: float, high: float, steep: float
-) -> tuple[Point, float]:
-    """Go on until an outlier's curvature shows, or the next step would run into it again."""
-    for _ in range(MAX_TRIALS):
-        new, slope = trial(middle := (low + high) / 2)
-        if slope > 0:
-            high = middle
-            continue
-        best, low = new, middle
-        if slope > steep:
+        width = high[0] - low[0]
+        share = (high[2] - (high[1] - low[1]) / width) / (high[2] - low[2])
+        share = min(max(share, 1e-6), 0.99 if count % 2 else 0.5) if math.isfinite(share) else 1e-3
+        if not low[0] < (length := low[0] + share * width) < high[0]:
             break
-    return best, low
+    return best, low[0]
 
 
 def _stretched(trial: Trial, best: Point, first_slope: float) -> tuple[Point, float]:

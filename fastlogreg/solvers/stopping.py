@@ -431,7 +431,7 @@ def _solved_dual(point: Point, model: Truncated, allowed: float) -> tuple[Dual, 
         # A gradient at rounding level is zero for data that differs from X by rounding. That data
         # has the same optimum, unless huge values drown the differences between some columns.
         violation = closed.violation()
-        solved = abs(violation) <= rounding.gradient
+        solved = abs(violation) <= 100 * rounding.gradient
         hidden = model.whitening.solver(penalty.face(closed.coefficients))(violation * solved)
         further = 2 * math.sqrt(abs(np.vdot(violation * solved, hidden)))
         if (nearly := closed.certificate(rounding, solved, further)).excess <= allowed:

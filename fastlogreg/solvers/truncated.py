@@ -56,7 +56,7 @@ class Truncated(Model):
             return step, abs(float(np.vdot(gradient, step))) / 2
         state = lasso.Subproblem(start, gradient, self.penalty, multiply)
         state.damping = 0 if exact or isinstance(self.base, Hessian) else 1e-2
-        lasso.solve_implicitly(state, solve)
+        lasso.solve_implicitly(state, solve, exactly=isinstance(self.base, Hessian))
         return state.step(), abs(state.gain())
 
     def _consistent(self, right: np.ndarray, face: np.ndarray | None) -> np.ndarray:
