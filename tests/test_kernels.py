@@ -76,8 +76,8 @@ def test_sums(layout, dtype, n_classes, n_rows, n_columns):
         check(sums.weight, weights.sum())
         check(sums.loss, weights @ (logsumexp(z, axis=1) - z[np.arange(len(y)), y]))
         check(sums.gradient, (X.T * weights) @ residuals)
-        if detail == Detail.SQUARES:
-            check(sums.diagonal, np.outer(weights @ X**2, np.ones(n_scores)))
+        if detail in (Detail.SQUARES, Detail.HESSIAN):
+            check(sums.squares[:, 0], weights @ X**2)
         if detail == Detail.TERMS:
             check(sums.diagonal, (X**2).T @ (weights[:, None] * residuals) ** 2)
         if detail >= Detail.DIAGONAL:

@@ -35,7 +35,11 @@ def new_state(settings: Settings) -> State:
 
 
 def _saved(quadratic: Past) -> State:
-    sums = {name: part for name, part in vars(quadratic.sums).items() if name != "falls"}
+    sums = {
+        name: part
+        for name, part in vars(quadratic.sums).items()
+        if name not in ("squares", "falls")
+    }
     return {**quadratic._asdict(), "sums": sums}
 
 

@@ -156,6 +156,8 @@ def sum_parts(job: Sum, queue: Any, team: Team) -> None:
                 _start_margins(job.direction, count, tile.residuals)
                 add_margins(scan.X, tile, count, n_scores, job.direction.packed, tile.residuals)
                 links.apply_curvature(job.link, tile, count, job.falls[part])
+            if job.grams.size:
+                _add_grams(job, tile, count, part)
             if job.squares != BY_CURVATURE:
                 _replace_curvatures(job.squares, tile, count, n_scores)
             for k in range(n_scores):
@@ -163,8 +165,6 @@ def sum_parts(job: Sum, queue: Any, team: Team) -> None:
                 add_to(
                     totals, (part, RESIDUALS + n_scores + k), line_total(tile.curvatures, k, count)
                 )
-            if job.grams.size:
-                _add_grams(job, tile, count, part)
             add_columns(scan.X, tile, count, n_scores, job.columns[part])
             begin += count
         turn = next_part(queue)

@@ -33,10 +33,14 @@ class Point(NamedTuple):
     gradient: np.ndarray  # of the loss and the ridge
     sums: Sums  # of the loss alone, as means
     detail: Detail
+    rows_read: int  # by then
 
     def under(self, penalty: Penalty) -> "Point":
         """The same coefficients with another penalty, which needs no pass."""
-        return self.objective.with_penalty(penalty).point(self.coefficients, self.sums, self.detail)
+        point = self.objective.with_penalty(penalty).point(
+            self.coefficients, self.sums, self.detail
+        )
+        return point._replace(rows_read=self.rows_read)
 
     def with_squares(self) -> "Point":
         """The same point, of an objective that knows its `squares`."""
@@ -153,7 +157,7 @@ class Objective:
         sums = self.source.sums(Request(at, self.centre, self.precision, detail, direction))
         share = 1 / sums.weight if sums.weight else 0.0  # a sample may hold only zero weights
         sums.loss *= share
-        for array in sums.gradient, sums.diagonal, sums.means, sums.pairs, sums.grams:
+        for array in sums.gradient, sums.diagonal, sums.means, sums.pairs, sums.grams, sums.squares:
             if array is not None:
                 array *= share
         sums.gradient[0] *= self.fit_intercept
@@ -161,8 +165,8 @@ class Objective:
 
     def evaluate(self, coefficients: np.ndarray, detail: Detail = Detail.GRADIENT) -> Point:
         sums, objective = self.means(coefficients, detail), self
-        if detail == Detail.SQUARES and sums.diagonal is not None:
-            objective = replace(self, squares=sums.diagonal[:, :1].copy())
+        if self.squares is None and sums.squares is not None:
+            objective = replace(self, squares=sums.squares)
         return objective.point(coefficients, sums, detail)
 
     def evaluate_checked(self, coefficients: np.ndarray, detail: Detail = Detail.GRADIENT) -> Point:
@@ -180,10 +184,10 @@ class Objective:
         gradient += sums.gradient
         value = sums.loss + self.penalty.value(coefficients)
         checksum = blas.dasum(gradient.ravel())  # a third of the time of `sum` on a small array
-        if sums.diagonal is not None:
-            checksum += blas.dasum(sums.diagonal.ravel())
+        for squares in sums.diagonal, sums.squares:
+            checksum += 0 if squares is None else blas.dasum(squares.ravel())
         value = value if math.isfinite(value + checksum) else math.inf
-        return Point(self, coefficients, value, gradient, sums, detail)
+        return Point(self, coefficients, value, gradient, sums, detail, self.meter.rows)
 
     def hessian_product(self, coefficients: np.ndarray, direction: np.ndarray) -> np.ndarray:
         product = self.means(coefficients, Detail.GRADIENT, direction).gradient

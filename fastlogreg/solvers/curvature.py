@@ -114,11 +114,11 @@ def refined(point: Point, model: Model) -> tuple[Point, Model] | None:
 
 
 def is_too_slow(
-    point: Point, model: Model, forecasts: list[float], n_passes: float, goal: float, n_left: float
+    point: Point, model: Model, forecasts: list[float], goal: float, n_left: float
 ) -> bool:
     """Whether a better model would cost less than the passes that this one still needs.
 
-    It has made `forecasts` in `n_passes`. It is replaced early where `n_left` steps might run out.
+    It has made `forecasts` since it was made or resumed. It is replaced early where `n_left` steps might run out.
     """
     n_steps, objective = len(forecasts) - 1, point.objective
     if not n_steps or forecasts[-1] <= goal:
@@ -126,10 +126,11 @@ def is_too_slow(
     if isinstance(model, Diagonal):
         return n_steps >= min(QUASI_NEWTON_STEPS[objective.shape[1] > 1], n_left / 2)
     plan = _next_plan(point, model)
+    n_passes = (objective.meter.rows - model.origin.rows_read) / objective.source.n_rows
     cost = planning.cost(objective, plan)
     if isinstance(model, Truncated):
         price = cost / planning.pass_cost(objective)
         return plan.detail != model.origin.detail or price < max(4, n_passes)
     price = min(cost / planning.step_cost(objective), n_left / 2)
     rate = min(forecasts[-1] / (forecasts[-2] + TINY), 0.7)
-    return math.log(goal / forecasts[-1]) / math.log(rate) > price + 2 or n_steps > price + 3
+    return math.log(goal / forecasts[-1]) / math.log(rate) > price + 2 or n_passes > price + 3

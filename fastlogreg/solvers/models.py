@@ -26,6 +26,7 @@ class Proposal(NamedTuple):
     decrement: float  # the fall in value that the model expects: half the squared Newton decrement
     forecast: float  # of the gap that a proof would show
     step: Callable[[], np.ndarray]  # it may take passes, so it is found only if it is needed
+    newton: np.ndarray | None = None  # the step to a Hessian's exact minimum, if that was found
 
 
 class Model(ABC):
@@ -114,7 +115,8 @@ class Hessian(Model):
             found = history.step(point.gradient, self.solve, None) if history else newton
             return self._corrected(point, found, decrement / goal)
 
-        return Proposal(decrement, decrement, step)
+        solved = self.penalty.is_smooth or decrement <= ROUGH_GAIN * point.value
+        return Proposal(decrement, decrement, step, newton if solved else None)
 
     def _corrected(self, point: Point, step: np.ndarray, reduction: float) -> np.ndarray:
         """Where the step falls just short of being the last, correct it on a larger sample.

@@ -44,10 +44,8 @@ def minimise(
     """Step until `rule` is met. Where progress is slow, improve the model, then the arithmetic."""
     if model.penalty is not point.objective.penalty:
         model = curvature.model_at(model.origin.under(point.objective.penalty))
-    if rule.proves and _detail(point, model, rule, 0) == Detail.HESSIAN:
-        point = point.with_squares()
     used, n_iter, n_idle, least, patience = 0.0, 0, 0, math.inf, PATIENCE
-    known, history, forecasts, passes_before = None, History(point.gradient.size), [], 0.0
+    known, history, forecasts = None, History(point.gradient.size), []
 
     def tell() -> bool:
         return report is not None and report(point, proposal.decrement / (point.value or 1))
@@ -55,10 +53,13 @@ def minimise(
     while True:
         point, model = curvature.covering(point, model)
         if model is not known:
-            known, forecasts, passes_before = model, [], point.objective.n_passes
+            known, forecasts = model, []
             if point.objective.has_exact_hessian:
                 history = History(point.gradient.size)
-        goal, stuck = rule.goal(point), n_idle >= MAX_IDLE * (3 if curvature.is_last_resort(model) else 1)
+        goal, stuck = (
+            rule.goal(point),
+            n_idle >= MAX_IDLE * (3 if curvature.is_last_resort(model) else 1),
+        )
         proposal = model.propose(point, history, goal)
         forecasts.append(proposal.forecast)
         stopped = used >= n_iter + 1 and tell()
@@ -77,6 +78,9 @@ def minimise(
                 point, model = curvature.last_resort(new, curvature.plan_of(model))
                 used, n_idle, least = used + 1, 0, math.inf
                 continue
+        if verdict == Verdict.REMAKE:
+            point, model = curvature.build(point, curvature.plan_of(model))
+            continue
         if stuck or verdict != Verdict.STEP or used > patience:
             exact = model.is_exact(point) and not isinstance(model, Diagonal)
             if not exact and verdict != Verdict.REFINE and used <= patience:
@@ -92,8 +96,8 @@ def minimise(
                 max(patience, used + PATIENCE * (used > patience)),
             )
             continue
-        n_left, n_passes = (max_iter - used) / model.iteration_share, point.objective.n_passes
-        if curvature.is_too_slow(point, model, forecasts, n_passes - passes_before, goal, n_left):
+        n_left = (max_iter - used) / model.iteration_share
+        if curvature.is_too_slow(point, model, forecasts, goal, n_left):
             point, model = curvature.improved(point, model)
             continue
 
@@ -102,7 +106,11 @@ def minimise(
             # Steps sum to zero over the classes, so none would undo what rounding has left.
             step = step + (model.penalty.balance(point.coefficients) - point.coefficients)
         new, length = line_search(
-            point, step, detail, noise, stretch=model.is_exact(point) and not isinstance(model, Diagonal)
+            point,
+            step,
+            detail,
+            noise,
+            stretch=model.is_exact(point) and not isinstance(model, Diagonal),
         )
         if new is None:
             n_idle = 3 * MAX_IDLE

@@ -26,7 +26,7 @@ from ..sources.block import Block
 from ..sources.matrices import FLOAT32, FLOAT64
 from ..sources.source import Detail
 from . import curvature, planning
-from .linear import TINY, Factor
+from .linear import TINY, Factor, conjugate_residuals
 from .models import Diagonal, Hessian, Model, Proposal, ridge_at
 from .truncated import Truncated
 
@@ -36,9 +36,19 @@ FINEST_IN_FLOAT32 = 1e-9
 ROUNDING = {FLOAT32: (2.4e-7, 1e-10), FLOAT64: (4.4e-16, 1e-12)}
 SEPARATED = 1e-9  # of the null model's loss: below this an unpenalised fit has no optimum to find
 MOST_FALL = 0.5  # of any probability. q stays feasible up to 1, and the rest is left for rounding
+FALL_PER_DISTANCE = 200  # a generous guess, by which steps are sized
+MOST_DRIFT = 100, 1e5  # of a probability since a Hessian was made: with kinks, and without
 TRUSTED = 0.1  # the most that damping, which exceeds rounding, may be of a Hessian's curvature
 CHEAP_PASS = 12 * CALL_COST  # such a pass is spent on a step that the gap does not need
 SETTLED = 0.02  # a change in margins that moves no probability by more than 0.005
+
+
+class Verdict(Enum):
+    DONE = auto()
+    STEP = auto()
+    REMAKE = auto()  # the same model, at this point
+    IMPROVE = auto()  # the model
+    REFINE = auto()  # the arithmetic
 
 
 class Certificate(NamedTuple):
@@ -47,7 +57,7 @@ class Certificate(NamedTuple):
     excess: float
     distance: float = math.inf  # from p to q, in the norm of the loss's curvature
     has_optimum: bool = False  # whether the proof also rules out separation
-    coarse: bool = False  # whether it is the arithmetic, and not the point, that limits it
+    cure: Verdict = Verdict.STEP  # for an excess that is too large
     step: np.ndarray | None = None  # a Newton step that outliers do not hold back
 
     def gap(self, value: float) -> float:
@@ -55,13 +65,6 @@ class Certificate(NamedTuple):
 
 
 UNPROVED = Certificate(math.inf)
-
-
-class Verdict(Enum):
-    DONE = auto()
-    STEP = auto()
-    IMPROVE = auto()  # the model
-    REFINE = auto()  # the arithmetic
 
 
 class Rule(ABC):
@@ -127,7 +130,7 @@ class Proved(Rule):
         self._n_failures, self._n_extra, self._retry_below = 0, 0, math.inf
 
     def goal(self, point: Point) -> float:
-        return min(self._gap * point.value / 4, self._retry_below)
+        return min(self._gap * point.value / 8, self._retry_below)
 
     def judge(
         self, point: Point, model: Model, proposal: Proposal, last: bool
@@ -140,19 +143,21 @@ class Proved(Rule):
             return Verdict.DONE, UNPROVED
         if curvature.is_last_resort(model):
             self._retry_below = math.inf
-        near = proposal.forecast <= self.goal(point) * (4 if isinstance(model, Diagonal) else 1)
+        # A sample proves a gap at a cost that grows with it, so then a step may be cheaper.
+        slack = 1.5 if model.source is not objective.source and isinstance(model, Hessian) else 6
+        near = proposal.forecast <= min(slack * self.goal(point), self._retry_below)
         if not last and (not near or self._wants_extra_step(point, model, proposal)):
             return Verdict.STEP, UNPROVED
         # A tenth is kept for rounding the coefficients to the user's dtype.
         allowed = 0.9 * point.value * (gap := max(self._gap, FINEST)) / (1 + gap)
-        certificate = certify(point, model, allowed)
+        certificate = certify(point, model, allowed, proposal)
         if certificate.excess <= allowed:
             return Verdict.DONE, certificate
         if proposal.decrement > allowed or curvature.is_last_resort(model):
             return Verdict.STEP, certificate
+        if certificate.cure != Verdict.STEP:
+            return certificate.cure, certificate
         self._n_failures += 1
-        if certificate.coarse:
-            return Verdict.REFINE, certificate
         if last or self._n_failures % 2 == 0:
             return Verdict.IMPROVE, certificate
         self._retry_below = proposal.forecast * max(allowed / certificate.excess, 0.1) / 2 + TINY
@@ -188,7 +193,9 @@ class Rounding(NamedTuple):
         n_rows, n_scores = objective.source.n_rows, objective.source.n_scores
         terms = sizes * math.sqrt(2 * abs(point.sums.loss) / n_scores / n_rows)
         # Errors add up within a tile of rows, and average out over the tiles.
-        return cls._from(point, terms, min(n_rows**0.5, 64), sizes * objective.link.most_curvature**0.5)
+        return cls._from(
+            point, terms, min(n_rows**0.5, 64), sizes * objective.link.most_curvature**0.5
+        )
 
     @classmethod
     def by_row(cls, point: Point) -> "Rounding":
@@ -238,21 +245,31 @@ class Dual(NamedTuple):
         return cls(point, point.coefficients, point.gradient)
 
     def corrected(
-        self, step: np.ndarray, on: Objective, at: np.ndarray, drift: float = 1
+        self,
+        step: np.ndarray,
+        on: Objective,
+        at: np.ndarray,
+        drift: float = 1,
+        disjoint: bool = False,
     ) -> "Dual":
         """Add a step's effect on the rows of `on`, under the curvature at coefficients `at`.
 
-        The probabilities there must be at most `drift` times the point's.
+        The probabilities there must be at most `drift` times the point's. If no earlier step has
+        acted on these rows they are `disjoint`, and the distances are at right angles.
         """
         sums = on.means(at, Detail.GRADIENT, step)
         assert sums.falls is not None
         factor = drift * _magnification(on, sums.weight)
+        distance, fall = (
+            math.sqrt(factor * abs(np.vdot(step, sums.gradient))),
+            factor * sums.falls[0],
+        )
         return Dual(
             self.point,
             self.coefficients + step,
             self.gradient + sums.gradient + on.penalty.l2 * step,
-            self.distance + math.sqrt(factor * abs(np.vdot(step, sums.gradient))),
-            self.fall + factor * sums.falls[0],
+            math.hypot(self.distance, distance) if disjoint else self.distance + distance,
+            max(fall, self.fall) if disjoint else self.fall + fall,
         )
 
     def violation(self) -> np.ndarray:
@@ -290,17 +307,30 @@ def _magnification(sample: Objective, weight: float) -> float:
 
 
 @np.errstate(all="ignore")  # what cannot be bounded is infinite or NaN, and proves nothing
-def certify(point: Point, model: Model, allowed: float) -> Certificate:
+def certify(
+    point: Point, model: Model, allowed: float, proposal: Proposal | None = None
+) -> Certificate:
     """Bound the point's excess over the optimum, working no harder than `allowed` calls for."""
     if isinstance(model, Truncated) and model.whitening is not None:
         return _in_last_resort(point, model, allowed)
     rounding = Rounding.of(point)
+    if rounding.margins**2 + rounding.value > allowed / 2:
+        return UNPROVED._replace(cure=Verdict.REFINE)
     if isinstance(model, Hessian):
-        found = _by_hessian(point, model, rounding, allowed)
-    else:
-        found = _with_intercepts(Dual.at(point)).certificate(rounding)
-        found = found._replace(coarse=not found.excess < 100 * allowed)
-    return found._replace(coarse=True) if rounding.margins**2 + rounding.value > allowed / 2 else found
+        newton = (
+            (proposal.newton, proposal.decrement)
+            if proposal and proposal.newton is not None
+            else model.minimum(point.coefficients, point.gradient)
+        )
+        at_hand = point.objective.source.at_hand
+        if at_hand is not None and model.source is point.objective.source:  # to spare a read
+            origin = point.objective.on(at_hand).evaluate(point.coefficients, Detail.HESSIAN)
+            if _magnification(origin.objective, origin.sums.weight) * newton[1] < allowed / 2:  # noqa: SIM102
+                if (found := certify(point, Hessian(origin), allowed)).excess <= allowed:
+                    return found
+        return _by_hessian(point, model, newton, rounding, allowed)
+    found = _with_intercepts(Dual.at(point)).certificate(rounding)
+    return found if found.excess < 100 * allowed else found._replace(cure=Verdict.REFINE)
 
 
 def _with_intercepts(dual: Dual) -> Dual:
@@ -326,48 +356,83 @@ def _with_intercepts(dual: Dual) -> Dual:
     return dual.corrected(objective.penalty.balance(step), sample, point.coefficients)
 
 
-def _by_hessian(point: Point, model: Hessian, rounding: Rounding, allowed: float) -> Certificate:
+def _by_hessian(
+    point: Point,
+    model: Hessian,
+    newton: tuple[np.ndarray, float],
+    rounding: Rounding,
+    allowed: float,
+) -> Certificate:
     """The model's own rows and curvature remove the gradient exactly, at a magnified distance."""
-    objective, origin, dual = point.objective, model.origin, Dual.at(point)
-    own = origin.objective.with_precision(objective.precision)
-    drift, moved = 1.0, point.coefficients - origin.coefficients
-    if moved.any():
-        falls = own.means(point.coefficients, Detail.GRADIENT, moved).falls
-        assert falls is not None
-        drift = float(np.exp(falls[1]))
-    factor = drift * _magnification(own, origin.sums.weight)
-    # Where that distance is too long, steps on more rows first remove most of the gradient.
-    for n_left in range(3, -1, -1):
-        step, decrement = model.minimum(dual.coefficients, dual.gradient)
-        room = math.sqrt(1.5 * allowed) - dual.distance
-        if not n_left or math.sqrt(2 * factor * decrement) <= room or room <= 0 or factor > 1e8:
-            break
-        share = max(
-            2 * decrement / (0.8 * room) ** 2,
-            8 * model.source.n_rows / factor / objective.source.n_rows,
+    objective, origin = point.objective, model.origin
+    own, drift = origin.objective.with_precision(objective.precision), 1.0
+    if origin.coefficients is not point.coefficients:
+        sums = own.means(
+            point.coefficients, Detail.GRADIENT, point.coefficients - origin.coefficients
         )
-        n_rows = max(int(min(share, 1) * objective.source.n_rows), 2 * model.source.n_rows)
-        sample = objective.source.sample(n_rows)
-        sample = sample if 2 * sample.n_rows > n_rows else objective.source
-        dual = dual.corrected(step, objective.on(sample), point.coefficients)
+        assert sums.falls is not None
+        drift = float(np.exp(sums.falls[1]))
+    if not drift <= MOST_DRIFT[objective.penalty.is_smooth]:
+        return UNPROVED._replace(cure=Verdict.REMAKE)
+    factor = drift * _magnification(own, origin.sums.weight)
+    dual, step, decrement = _reduced(point, model, newton, own, factor, math.sqrt(1.85 * allowed))
     dual = dual.corrected(step, own, origin.coefficients, drift)
     found = dual.certificate(rounding)
     if found.excess <= allowed or not dual.fall <= MOST_FALL:
         return found
 
     # The penalty cannot pay for what rounding has left. A sound factor shows a step that would.
-    face = objective.penalty.face(dual.coefficients)
-    diagonal, share = model.diagonal + model.ridge + TINY, _damped_share(model, face)
-    left = dual.violation() * face
-    unsolved = abs(np.vdot(left, model.solve(left, face)))
-    uncertain = np.sum(rounding.gradient**2 / diagonal, where=face) * share / model.damping
-    if not (share <= TRUSTED and unsolved <= decrement / 10 + uncertain):
-        return found._replace(coarse=model.is_exact(point) or share > TRUSTED)
-    further = math.sqrt(2 * factor) * (math.sqrt(unsolved) + math.sqrt(uncertain))
-    rounding = rounding._replace(gradient=rounding.gradient + further * np.sqrt(model.diagonal))
-    sound = dual.certificate(rounding, face, further)
-    coarse = not sound.excess < allowed + 2 * factor * decrement + dual.distance**2
-    return min(found, sound)._replace(has_optimum=True, coarse=coarse)
+    penalty, face, diagonal = objective.penalty, False, model.diagonal + model.ridge + TINY
+    error, wider = rounding.gradient, penalty.face(dual.coefficients)
+    while np.any(wider != face):  # that step must not push a coefficient over its kink
+        face, share = wider, _damped_share(model, wider)
+        left = dual.violation() * face
+        unsolved = abs(np.vdot(left, model.solve(left, face)))
+        uncertain = np.sum(rounding.gradient**2 / diagonal, where=face) * share / model.damping
+        if not (share <= TRUSTED and unsolved <= decrement / 10 + uncertain):
+            return found._replace(cure=Verdict.REFINE)
+        further = math.sqrt(2 * factor) * (math.sqrt(unsolved) + math.sqrt(uncertain))
+        error = rounding.gradient + further * np.sqrt(model.diagonal)
+        wider = face | (penalty.worst_violation(dual.coefficients, dual.gradient, error) > 0)
+    sound = dual.certificate(rounding._replace(gradient=error), face, further)
+    cure = Verdict.REFINE if further**2 > allowed / 10 else Verdict.STEP
+    return Certificate(*min(found[:2], sound[:2]), has_optimum=True, cure=cure)
+
+
+def _reduced(
+    point: Point,
+    model: Hessian,
+    newton: tuple[np.ndarray, float],
+    own: Objective,
+    factor: float,
+    room: float,
+) -> tuple[Dual, np.ndarray, float]:
+    """Steps under today's curvature remove most of the gradient, until the model's own step fits.
+
+    `room` is the distance that all may take. Each step goes on as few rows as its part allows.
+    """
+    dual, objective, (step, decrement) = Dual.at(point), point.objective, newton
+    used, own_share = 0.0, own.source.n_rows / objective.source.n_rows
+    for _ in range(5 if factor > 1 else 0):
+        left = room - dual.distance
+        fitting = min(left**2 / 2 / factor, (FALL_PER_DISTANCE * factor) ** -2)
+        if decrement <= fitting or left <= 0:
+            break
+        if 2.5 * decrement / own_share < left**2:  # those rows will do, but they have drifted
+            if objective.penalty.is_smooth and decrement > 10 * fitting:
+                multiply = functools.partial(own.hessian_product, point.coefficients)
+                reduction = fitting / decrement / 10
+                step = -conjugate_residuals(
+                    multiply, model.solve, dual.gradient, reduction, lambda _: False
+                )
+            dual, used = dual.corrected(step, own, point.coefficients), 1.0
+        else:
+            share = max(2 * decrement / (0.55 * (room**2 - dual.distance**2)), own_share / 2)
+            rows = objective.source.portion(used, used + share) if used + share < 1 else None
+            on, used = objective.on(rows or objective.source), used + share if rows else 1.0
+            dual = dual.corrected(step, on, point.coefficients, disjoint=rows is not None)
+        step, decrement = model.minimum(dual.coefficients, dual.gradient)
+    return dual, step, decrement
 
 
 def _damped_share(model: Hessian, face: np.ndarray) -> float:
@@ -436,7 +501,7 @@ def _solved_dual(point: Point, model: Truncated, allowed: float) -> tuple[Dual, 
         further = 2 * math.sqrt(abs(np.vdot(violation * solved, hidden)))
         if (nearly := closed.certificate(rounding, solved, further)).excess <= allowed:
             drowned = model.whitening.drowned_loss()
-            return dual, min(found, nearly._replace(excess=nearly.excess + drowned))
+            return dual, Certificate(*min(found[:2], (nearly.excess + drowned, nearly.distance)))
     return dual, found
 
 

@@ -15,7 +15,7 @@ from ..kernels.products import BLOCK, SPAN, padded
 from ..kernels.runtime.memory import aligned_zeros
 from ..kernels.runtime.parallel import count_parts, launches, read_only, run
 from ..kernels.targets import ClassCodes
-from .matrices import FLOAT32, FLOAT64, Matrix, SparseMatrix
+from .matrices import FLOAT32, FLOAT64, Matrix, SparseMatrix, golden_sequence
 from .source import Detail, Request, Source, Sums, T
 
 PARTS_BUDGET = 1 << 23  # float64 values that all parts' sums may take together
@@ -25,7 +25,11 @@ _NO_WEIGHTS = read_only(np.empty(0))
 _NO_OFFSETS = read_only(np.empty((0, 0)))
 _NO_GRAMS = np.empty((0, 0, 0, 0))
 _NO_FALLS = {kind: np.empty((0, 0, 0), kind) for kind in (FLOAT32, FLOAT64)}
-_SQUARES = {Detail.SQUARES: passes.BY_WEIGHT, Detail.TERMS: passes.BY_RESIDUAL}
+_SQUARES = {
+    Detail.SQUARES: passes.BY_WEIGHT,
+    Detail.TERMS: passes.BY_RESIDUAL,
+    Detail.HESSIAN: passes.BY_WEIGHT,  # its diagonal is in its Gram matrices
+}
 _NO_MODEL = {kind: Model(np.empty((0, 0), kind), np.empty(0)) for kind in (FLOAT32, FLOAT64)}
 
 
@@ -137,6 +141,12 @@ class Block(Source):
         starts = (np.arange(n_runs) * stretch + jitter).astype(np.int64)
         return self.in_runs(starts, run, n_runs * run)
 
+    def portion(self, start: float, stop: float) -> "Block | None":
+        run = min(max(self.matrix.n_rows // self.matrix.n_sample_runs, 16), 256) // 16 * 16
+        places = golden_sequence(self.matrix.n_rows // run)
+        starts = run * np.flatnonzero((start <= places) & (places < stop))
+        return self.in_runs(starts, run, len(starts) * run) if len(starts) else None
+
     def select(self, columns: np.ndarray) -> "Block":
         return self.on(self.matrix.select(columns))
 
@@ -175,7 +185,7 @@ class Block(Source):
         coefficients, centre, precision, detail, direction = request
         matrix, n_scores = self.matrix, self.n_scores
         n_grams = detail.n_grams(n_scores)
-        n_moments = 1 + (detail > Detail.GRADIENT) + (detail >= Detail.MEANS)
+        n_moments = 1 + (detail > Detail.GRADIENT) + (Detail.MEANS <= detail < Detail.HESSIAN)
         columns_shape = (n_moments, *matrix.packed_shape(n_scores))
         gram_shape = (n_grams, 1 + padded(self.n_head + 1, BLOCK), padded(self.n_columns + 1, SPAN))
         size = math.prod(columns_shape) + math.prod(gram_shape)
@@ -206,6 +216,8 @@ class Block(Source):
         moments[:, 1:] = self.matrix.unpack(_add_parts(job.columns), n_scores)
         moments[0, 0], moments[1:, 0] = by_score[:n_scores], by_score[n_scores : 2 * n_scores]
         sums = Sums(float(totals[passes.WEIGHT]), float(totals[passes.LOSS]), *moments)
+        if job.squares == passes.BY_WEIGHT:
+            sums.diagonal, sums.squares = None, moments[1, :, :1].copy()
         if job.falls.size:
             sums.falls = job.falls.max(axis=(0, 2)).astype(FLOAT64)
         if n_grams:
@@ -221,7 +233,21 @@ class Block(Source):
                 grams[:, 1:, 1:] += upper[:, 1 : 1 + d, :d].swapaxes(1, 2)
             square = grams[:, :, : 1 + head]
             np.copyto(square, square.swapaxes(1, 2), where=_below_diagonal(1 + head))
+            if job.by_pairs:
+                sums.means = _by_class(grams[:, 0], n_scores)
+                sums.diagonal = sums.means.copy()  # as it is for the last category's levels
+                sums.diagonal[: 1 + head] = _by_class(square.diagonal(0, 1, 2), n_scores)
         return sums
+
+
+def _by_class(by_pair: np.ndarray, n_scores: int) -> np.ndarray:
+    """Each class's sum over its pairs, with shape (values, scores)."""
+    return by_pair.T.copy() if n_scores == 1 else by_pair.T @ _members(n_scores)
+
+
+@functools.lru_cache(maxsize=1)
+def _members(n_classes: int) -> np.ndarray:
+    return np.eye(n_classes)[list(np.tril_indices(n_classes, -1))].sum(axis=0)
 
 
 @functools.lru_cache(maxsize=1)

@@ -29,6 +29,12 @@ def precision_for(dtype: np.dtype) -> np.dtype:
     return FLOAT32 if dtype == FLOAT32 or dtype.itemsize <= 2 else FLOAT64
 
 
+def golden_sequence(count: int) -> np.ndarray:
+    """Numbers that spread evenly over [0, 1), with no period for the data to share."""
+    multiples = np.arange(count) * 0.6180339887
+    return multiples - np.floor(multiples)
+
+
 def _numbers(values: np.ndarray) -> np.ndarray:
     return values.view(np.uint8) if values.dtype.kind == "b" else values
 
@@ -80,8 +86,7 @@ class Matrix(ABC):
         return centre
 
     def _spread_rows(self) -> np.ndarray:
-        # The golden ratio spreads rows evenly, with no period for the data to share.
-        return (np.arange(min(self.n_rows, 31)) * 0.6180339887 % 1 * self.n_rows).astype(np.int64)
+        return (golden_sequence(min(self.n_rows, 31)) * self.n_rows).astype(np.int64)
 
     def about(self, centre: np.ndarray) -> "Matrix":
         """What a pass reads. The kernels subtract the centre from dense columns themselves."""

@@ -15,7 +15,7 @@ class Detail(IntEnum):
     """What a pass sums beside the loss and its gradient. Levels from MEANS on include that one."""
 
     GRADIENT = 0
-    SQUARES = 1  # weight * x**2, in the diagonal's place
+    SQUARES = 1  # which HESSIAN gives too
     TERMS = 2  # the squares of the gradient's terms, in the diagonal's place
     DIAGONAL = 3
     MEANS = 4
@@ -49,6 +49,7 @@ class Sums:
     means: np.ndarray | None = None  # curvature * x
     pairs: np.ndarray | None = None  # each Gram matrix's corner
     grams: np.ndarray | None = None  # (count, 1 + n_head, 1 + columns): curvature * x x'
+    squares: np.ndarray | None = None  # weight * x**2, as one column
     falls: np.ndarray | None = None  # with a direction: the two maxima of `apply_curvature`
 
     def __add__(self, other: "Sums") -> "Sums":
@@ -91,6 +92,10 @@ class Source(ABC):
 
         The source itself where that would be most of it.
         """
+
+    def portion(self, start: float, stop: float) -> "Source | None":
+        """Rows spread over all, if any can be had. Disjoint parts of [0, 1) give disjoint rows."""
+        return None
 
     @abstractmethod
     def select(self, columns: np.ndarray) -> "Source":
