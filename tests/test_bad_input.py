@@ -43,6 +43,8 @@ def test_non_finite_values_are_located(layout, value, word, n_rows, n_classes):
         ((X, changed(y, 3, np.nan, float)), "row 3"),
         ((X, changed(y, 3, None, object)), "row 3"),
         ((X, changed(y, 3, "a", object)), "mix text and numbers"),
+        ((X, ["a", "b", "nan", np.nan] + ["a"] * 46), "row 3 is missing"),
+        ((X, [b"a", b"b", b"a", np.nan] + [b"a"] * 46), "row 3 is missing"),
         ((X, np.c_[y, y]), "1d array"),
         ((np.ma.masked_greater(X, 1), y), "NaN at row"),
         ((X + 1j, y), "Complex"),
@@ -91,6 +93,10 @@ def test_bad_parameters(name, value):
 def test_bad_offsets(offset):
     with pytest.raises(ValueError, match="offset"):
         LogisticRegression().fit(X, y, offset=offset)
+
+
+def test_the_text_nan_is_a_label_like_any_other():
+    assert LogisticRegression().fit(X, ["nan", "a"] * 25).classes_.dtype == "U3"
 
 
 def test_wrong_columns_at_prediction():

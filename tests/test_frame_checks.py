@@ -147,10 +147,61 @@ def test_doubtful_levels(library, values, message):
     LogisticRegression(categorical_features=["it"]).fit(table(library, values), Y)
 
 
-def test_categories_that_spell_numbers():
-    X = table(pd.DataFrame, pd.Categorical(repeated("1", "2")))
-    with pytest.warns(UserWarning, match="'it'.*read as numbers"):
+@pytest.mark.parametrize("library", [pd.DataFrame, pa.table])
+@pytest.mark.parametrize("values", [("1", "2"), (1, 2, 3), (0.5, 1.0)])
+def test_categories_that_are_numbers(library, values):
+    X = library(table(pd.DataFrame, pd.Categorical(repeated(*values))))
+    with pytest.warns(UserWarning, match="'it'.*read as numbers.*categorical_features"):
         assert LogisticRegression().fit(X, Y).coef_names_[-1] == "it"
+    LogisticRegression(categorical_features=["it"]).fit(X, Y)
+
+
+def test_categories_that_are_booleans_need_no_warning():
+    LogisticRegression().fit(table(pd.DataFrame, pd.Categorical(repeated(True, False))), Y)
+
+
+FITS = {
+    "fit": lambda X, y: LogisticRegression().fit(X, y),
+    "batches": lambda X, y: LogisticRegression().fit_batches([(X, y)]),
+    "stream": lambda X, y: LogisticRegression(solver="sgd").partial_fit(X, y, np.unique(y)),
+}
+
+
+@pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (("yes", "no", "yes "), "labels 'yes' and 'yes '"),
+        ((">50K", "<=50K", ">50K."), r"labels '>50K' and '>50K\.'"),
+        (("yes", "no", " "), "blank label ' '"),
+    ],
+)
+def test_doubtful_labels(fit, labels, message):
+    with pytest.warns(UserWarning, match=message):
+        fit(np.ones((N, 1)), repeated(*labels))
+
+
+@pytest.mark.parametrize("name", ["fit", "batches"])
+def test_more_classes_than_half_the_rows(name):
+    X = np.ones((40, 1))
+    with pytest.raises(UserWarning, match=r"greater than 50%.* 21 in 40 rows"):
+        FITS[name](X, np.arange(40) % 21)
+    FITS[name](X, np.arange(40) % 20)
+    FITS[name](X[:20], np.arange(20))
+    FITS["stream"](X, np.arange(40))
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, lambda X: X.astype(str)])
+def test_text_in_an_array(form):
+    with pytest.raises(ValueError, match=r"categorical_features.*set_output"):
+        LogisticRegression().fit(form(table(pd.DataFrame, np.ones(N)).to_numpy()), Y)
+
+
+@pytest.mark.parametrize("X", [pd.DataFrame(index=range(N)), pl.DataFrame(), pa.table({})])
+def test_no_feature_columns(X):
+    for fit in FITS.values():
+        with pytest.raises(ValueError, match="no feature columns"):
+            fit(X, Y)
 
 
 @pytest.mark.parametrize("code", [-2, 2])

@@ -4,6 +4,7 @@ import itertools
 import json
 import pickle
 import tracemalloc
+from contextlib import nullcontext
 
 import narwhals
 import numpy as np
@@ -236,7 +237,9 @@ def test_what_scikit_learn_accepts_stays_numeric(dtype):
     table, y = make_table()
     X = table[["age"]].astype(int).astype(dtype)
     theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
-    np.testing.assert_allclose(LogisticRegression(tol=1e-8).fit(X, y).coef_, theirs.coef_, 1e-6)
+    with pytest.warns(UserWarning, match="one slope") if dtype == "category" else nullcontext():
+        ours = LogisticRegression(tol=1e-8).fit(X, y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, 1e-6)
 
 
 def test_feature_names_are_checked_as_in_scikit_learn(fitted):

@@ -26,4 +26,11 @@ def schema_of(model: Any) -> Schema:
     if not getattr(model, "categories_", None):
         return Schema(dense_coef(model).shape[1], names)
     lookups = _LOOKUPS.setdefault(model, {})
-    return Schema(model.n_features_in_, names, model.categories_, lookups=lookups)
+    schema = Schema(model.n_features_in_, names, model.categories_, lookups=lookups)
+    width, needed = np.shape(model.coef_)[-1], sum(schema.widths())
+    if width != needed:
+        raise ValueError(
+            f"coef_ has {width} columns, but this model needs {needed}: one for each numeric "
+            "column of X, and one for each level in categories_."
+        )
+    return schema

@@ -10,6 +10,21 @@ from ..kernels.runtime.memory import COLUMN_DTYPES
 from ..sources.matrices import FLOAT32, FLOAT64, Matrix, RowMatrix, SparseMatrix, TableMatrix
 
 READABLE = {*COLUMN_DTYPES, np.dtype(bool)}
+TEXT_ADVICE = (
+    "X holds text, and only a data frame says which columns are categorical. Pass one, or name "
+    "the columns in categorical_features. A ColumnTransformer gives a frame after "
+    "set_output(transform='pandas')."
+)
+
+
+def with_standard_dtype(values: Any) -> Any:
+    """An array or a tensor in this machine's byte order, and with bfloat16 widened to float32."""
+    dtype = getattr(values, "dtype", None)
+    if not isinstance(dtype, np.dtype):  # PyTorch will not hand bfloat16 to NumPy
+        return values.float() if str(dtype) == "torch.bfloat16" else values
+    if dtype.kind == "V" and np.can_cast(dtype, FLOAT32):
+        return values.astype(FLOAT32)
+    return values if dtype.isnative else values.astype(dtype.newbyteorder("="))
 
 
 def checked_array(X: Any) -> Any:
@@ -22,12 +37,25 @@ def checked_array(X: Any) -> Any:
         X = np.where(X.mask, np.nan, X.data) if X.mask.any() else X.data
     if isinstance(X, np.ndarray) and X.dtype in READABLE and X.ndim == 2 and X.size:
         return np.asarray(X)
-    X = check_array(
-        X, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, input_name="X"
-    )
+    X = with_standard_dtype(X)
+    try:
+        X = check_array(
+            X, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, input_name="X"
+        )
+    except ValueError as error:
+        if not _holds_text(X):
+            raise
+        raise ValueError(f"{str(error).rstrip('.')}. {TEXT_ADVICE}") from None
     if X.dtype in READABLE:
         return X
     return X.astype(FLOAT32 if X.dtype.kind == "f" and X.dtype.itemsize <= 4 else FLOAT64)
+
+
+def _holds_text(X: Any) -> bool:
+    table = np.asarray(X, object) if isinstance(X, list | tuple) else X
+    if not isinstance(table, np.ndarray) or table.ndim != 2 or table.dtype.kind not in "OUT":
+        return False
+    return any(isinstance(value, str) for value in table.flat)
 
 
 def as_matrix(X: Any) -> Matrix:

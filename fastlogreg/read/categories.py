@@ -1,12 +1,14 @@
 """Categorical columns as integer codes: find their levels, and match them to known ones."""
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import repeat
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .codes import spelt_number, without_respellings
 from .schema import sorted_levels
 
 FEW_ROWS = 32  # these are quicker to look up one by one than to encode
@@ -109,12 +111,12 @@ def as_levels(values: list[Any]) -> list[Any]:
 
 
 def ordered_levels(levels: list[Any], declared: bool) -> list[Any]:
-    distinct = dict.fromkeys(levels)
+    distinct = without_respellings(levels)
     if not declared:
         return sorted_levels(distinct)
     if None in distinct:
-        distinct[None] = distinct.pop(None)  # goes last
-    return list(distinct)
+        distinct.append(distinct.pop(distinct.index(None)))  # the missing level goes last
+    return distinct
 
 
 class Lookup:
@@ -127,10 +129,30 @@ class Lookup:
 
     def find(self, levels: list[Any]) -> np.ndarray:
         """Each one's place, or -1."""
-        return np.fromiter(map(self._places.get, levels, repeat(-1)), np.int64, len(levels))
+        places = np.fromiter(map(self._places.get, levels, repeat(-1)), np.int64, len(levels))
+        for i in (places < 0).nonzero()[0].tolist():
+            places[i] = self._find_respelt(levels[i])
+        return places
 
-    def unreported(self, levels: list[Any]) -> list[Any]:
+    def _find_respelt(self, level: Any) -> int:
+        """The place of the number that a text spells, or of the text that spells a number."""
+        if not isinstance(level, str):
+            return self._spelt.get(level, -1)
+        number = spelt_number(level)
+        return -1 if number is None else self._places.get(number, -1)
+
+    @cached_property
+    def _spelt(self) -> dict[Any, int]:
+        """Where both "01" and "1" are levels, the number 1 could be either, and so is neither."""
+        places: dict[Any, int] = {}
+        for place, level in enumerate(self.levels):
+            if isinstance(level, str) and (number := spelt_number(level)) is not None:
+                places[number] = -1 if number in places else place
+        return places
+
+    def unreported(self, levels: list[Any], places: np.ndarray) -> list[Any]:
+        """Those that `find` gave no place, and that no warning has named yet."""
         if len(self.reported) >= MOST_REPORTED:
             return []
-        unseen = dict.fromkeys(level for level in levels if level not in self._places)
+        unseen = dict.fromkeys(levels[i] for i in np.flatnonzero(places < 0).tolist())
         return [level for level in unseen if level not in self.reported]

@@ -15,7 +15,8 @@ import numpy as np
 from narwhals import dependencies
 
 from ..sources.chunks import SHORTEST, Chunks
-from .arrays import READABLE
+from .arrays import READABLE, with_standard_dtype
+from .arrow_types import simplified
 from .categories import FEW_ROWS, Coded, encode_array
 from .text import DATE_ADVICE
 
@@ -34,6 +35,10 @@ def _is_small(table: Any) -> bool:
     return n_rows * n_columns <= (1 << 23 if n_rows <= 2048 else 1 << 18)
 
 
+def _item_names(name: str, count: int) -> list[str]:
+    return [f"{name}[{place}]" for place in range(count)]
+
+
 def _chunks(arrays: list[np.ndarray]) -> Column:
     return Chunks(arrays) if arrays[0].dtype in READABLE else np.concatenate(arrays)
 
@@ -50,11 +55,20 @@ class Reader:
     def whole(self, table: Any) -> Any:
         """A table of numbers as one array, where that is free or cheap. Otherwise None."""
 
+    def unpacked(self, table: Any) -> Any:
+        """The table with a column for each place in its fixed-size lists, such as embeddings."""
+        return table
+
+    def simplified(self, column: Any) -> Any:
+        """The column in an encoding that its library can take rows of, and hand to NumPy."""
+        return column
+
     def take(self, column: Any, rows: np.ndarray) -> Any:
         return column.take(rows)
 
     def read(self, column: Any, as_category: bool) -> Column:
         """Numbers stay numbers unless `as_category`. All else is coded."""
+        column = with_standard_dtype(column)
         kind = column.dtype.kind
         if kind not in "biufOSUT":
             raise _unreadable(column.dtype, kind in "mM")
@@ -93,7 +107,13 @@ class PandasReader(Reader):
     def whole(self, table: Any) -> Any:
         dtypes, sparse_dtype = table.dtypes.tolist(), sys.modules["pandas"].SparseDtype
         if all(isinstance(dtype, sparse_dtype) for dtype in dtypes):
-            return table.sparse.to_coo() if all(d.fill_value == 0 for d in dtypes) else None
+            if not all(dtype.kind in "biuf" and dtype.fill_value == 0 for dtype in dtypes):
+                return None
+            # Left to itself, pandas joins booleans and numbers as objects.
+            common = np.result_type(*{dtype.subtype for dtype in dtypes})
+            if any(dtype.subtype != common for dtype in dtypes):
+                table = table.astype(sparse_dtype(common, common.type(0)))
+            return table.sparse.to_coo()
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return None
         dtypes = set(dtypes)
@@ -103,6 +123,13 @@ class PandasReader(Reader):
         if len(dtypes) == 1 and np.may_share_memory(*(table.iloc[:1].to_numpy() for _ in "12")):
             return table.to_numpy()
         return None
+
+    def simplified(self, column: Any) -> Any:
+        pandas = sys.modules["pandas"]
+        if not isinstance(column.dtype, pandas.ArrowDtype):
+            return column
+        values = simplified(column.array.__arrow_array__())
+        return pandas.Series(pandas.arrays.ArrowExtensionArray(values))
 
     def read(self, column: Any, as_category: bool) -> Column:
         pandas, dtype = sys.modules["pandas"], column.dtype
@@ -142,6 +169,19 @@ class PolarsReader(Reader):
 
     def columns(self, table: Any) -> Iterable[Any]:
         return table.get_columns()
+
+    def unpacked(self, table: Any) -> Any:
+        polars = sys.modules["polars"]
+        if polars.Array not in map(type, table.dtypes):
+            return table
+        columns = []
+        for column in table.get_columns():
+            if isinstance(column.dtype, polars.Array):
+                names = _item_names(column.name, column.dtype.size)
+                columns += column.arr.to_struct(names).struct.unnest().get_columns()
+            else:
+                columns.append(column)
+        return self.unpacked(polars.DataFrame(columns))
 
     def take(self, column: Any, rows: np.ndarray) -> Any:
         return column.gather(rows)
@@ -200,6 +240,26 @@ class ArrowReader(Reader):
     def columns(self, table: Any) -> Iterable[Any]:
         return table.columns
 
+    def unpacked(self, table: Any) -> Any:
+        arrow = sys.modules["pyarrow"]
+        if arrow.FixedSizeListType not in map(type, table.schema.types):
+            return table
+        from pyarrow import compute
+
+        columns, names = [], []
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if isinstance(column.type, arrow.FixedSizeListType):
+                count = column.type.list_size
+                columns += [compute.list_element(column, place) for place in range(count)]
+                names += _item_names(name, count)
+            else:
+                columns.append(column)
+                names.append(name)
+        return self.unpacked(arrow.table(columns, names))
+
+    def simplified(self, column: Any) -> Any:
+        return simplified(column)
+
     def whole(self, table: Any) -> Any:
         arrow = sys.modules["pyarrow"]
         if not _is_small(table):
@@ -211,8 +271,8 @@ class ArrowReader(Reader):
         return batch.to_tensor(null_to_nan=True).to_numpy()
 
     def read(self, column: Any, as_category: bool) -> Column:
-        arrow, dtype = sys.modules["pyarrow"], column.type
-        types = arrow.types
+        arrow, column = sys.modules["pyarrow"], simplified(column)
+        types, dtype = arrow.types, column.type
         if types.is_temporal(dtype) or types.is_nested(dtype):
             raise _unreadable(dtype, types.is_temporal(dtype))
         if isinstance(column, arrow.Array):
@@ -232,8 +292,6 @@ class ArrowReader(Reader):
         codes, values = merged.indices, merged.dictionary
         if codes.null_count:
             codes = codes.cast(arrow.int32()).fill_null(-1)
-        if types.is_string_view(values.type):  # which `take` lacks
-            values = values.cast(arrow.large_string())
         return Coded(
             codes.to_numpy(), len(values), lambda at: values.take(at).to_pylist(), declared
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..notices import warn
 from ..sources.chunks import Chunks
 from ..sources.matrices import FLOAT32, FLOAT64, Category, Matrix, TableMatrix
 from . import text
-from .arrays import READABLE, as_matrix, checked_array
+from .arrays import READABLE, as_matrix, checked_array, with_standard_dtype
 from .categories import Coded, Found, Lookup, as_levels, find_values, ordered_levels
 from .frames import NUMPY, Reader, open_table
 from .schema import Schema, check_columns, feature_names
@@ -106,8 +105,9 @@ def read_like(
         if j not in lookups or lookups[j].levels is not categories[j]:
             lookups[j] = Lookup(categories[j])
         present = as_levels(values.values)
-        matched[j] = Matched(values, lookups[j].find(present))
-        if matched[j].places.min() < 0 and (levels := lookups[j].unreported(present)):
+        places = lookups[j].find(present)
+        matched[j] = Matched(values, places)
+        if places.min() < 0 and (levels := lookups[j].unreported(present, places)):
             unseen[j] = levels
     if unseen:
         _warn_of_unseen(unseen, schema, owner)
@@ -131,8 +131,10 @@ def _open(X: Any, has_categories: bool) -> tuple[Any, Reader | None, np.ndarray 
     if reader is None:
         return (_array_table(X), NUMPY, None) if has_categories else (checked_array(X), None, None)
     _check_size(X)
-    names = feature_names(reader.labels(X))
     whole = None if has_categories else reader.whole(X)
+    if whole is None:
+        X = reader.unpacked(X)
+    names = feature_names(reader.labels(X))
     return (X, reader, names) if whole is None else (checked_array(whole), None, names)
 
 
@@ -142,7 +144,7 @@ def _array_table(X: Any) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(X.mask, None, X.data)  # type: ignore[call-overload]
     # As objects, since NumPy would turn a list's numbers into text beside any text.
-    table = np.asarray(X, object if isinstance(X, list | tuple) else None)
+    table = np.asarray(with_standard_dtype(X), object if isinstance(X, list | tuple) else None)
     if table.ndim != 2:
         raise ValueError(f"Expected 2D array, got {table.ndim}D array instead. Reshape your data.")
     _check_size(table)
@@ -150,35 +152,27 @@ def _array_table(X: Any) -> np.ndarray:
 
 
 def _check_size(X: Any) -> None:
-    for count, unit in zip(X.shape, ("sample", "feature"), strict=True):
-        if not count:
-            raise ValueError(
-                f"Found X with 0 {unit}(s) (shape={X.shape}) while a minimum of 1 is required."
-            )
+    """Columns come first, since a table that has lost them all may count no rows either."""
+    n_rows, n_columns = X.shape
+    needed = f"(shape={X.shape}) while a minimum of 1 is required."
+    if not n_columns:
+        raise ValueError(
+            f"Found X with 0 feature(s) {needed} X has no feature columns: check how they were "
+            "selected, and that the file was read with the right separator."
+        )
+    if not n_rows:
+        raise ValueError(f"Found X with 0 sample(s) {needed}")
 
 
 def named_positions(categorical_features: Any, schema: Schema) -> set[int]:
     """The columns that `categorical_features` names."""
     if categorical_features is None:
         return set()
-    count, names = schema.n_features, [] if schema.names is None else schema.names.tolist()
     single = isinstance(categorical_features, str) or not isinstance(categorical_features, Iterable)
     features = [categorical_features] if single else list(categorical_features)
-    if len(features) == count and all(isinstance(f, bool | np.bool_) for f in features):
+    if len(features) == schema.n_features and all(isinstance(f, bool | np.bool_) for f in features):
         return set(np.flatnonzero(features).tolist())
-    positions = set()
-    for feature in features:
-        is_index = isinstance(feature, Integral) and not isinstance(feature, bool)
-        if isinstance(feature, str) and feature in names:
-            positions.add(names.index(feature))
-        elif is_index and -count <= feature < count:
-            positions.add(int(feature) % count)
-        else:
-            raise ValueError(
-                f"categorical_features holds {feature!r}, which is not the name or the index of "
-                f"any of X's {count} columns{'' if names else ', which have no names'}."
-            )
-    return positions
+    return set(schema.positions(features, "categorical_features"))
 
 
 def _read_columns(
@@ -217,10 +211,13 @@ def _numbers(values: Found, infer: bool, title: str) -> np.ndarray | None:
         raise ValueError(f"it held numbers in training, but now has {text.first_text(values)}.")
     if numbers is None and not declared:
         text.check_text(values)
-    if numbers is not None and infer and declared and isinstance(values.values[-1], str):
+    # One slope for booleans is the same model as a coefficient for each, and NaN is refused later.
+    doubtful = infer and declared and numbers is not None and type(values.values[-1]) is not bool
+    if doubtful and values.values[0] is not None:
         warn(
-            f"{title} has categories that all spell numbers, and is read as numbers, as in "
-            "scikit-learn. For a coefficient for each, name it in categorical_features."
+            f"{title} has categories that are all numbers, and is read as numbers with one slope, "
+            "as in scikit-learn. For a coefficient for each, name it in categorical_features. If "
+            "one slope is right, give it a numeric dtype."
         )
     return numbers
 
@@ -240,9 +237,7 @@ def _table_design(
     all_levels: bool = True,
 ) -> Design:
     levels = schema.categories or {}
-    starts = [0]  # of each input column in `coef_`
-    for j in range(schema.n_features):
-        starts.append(starts[-1] + (len(levels[j]) if j in levels else 1))
+    starts = schema.starts()
     parts = []
     for rank, (j, (found, places)) in enumerate(matched.items()):
         held = int(drop_first == DropFirst.ALL or (drop_first == DropFirst.LATER and rank > 0))

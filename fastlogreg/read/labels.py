@@ -9,6 +9,7 @@ from sklearn.utils import column_or_1d
 from ..kernels import labels as kernel
 from ..kernels.runtime.parallel import count_parts, read_only, run
 from ..notices import warn
+from .arrays import with_standard_dtype
 from .categories import Coded, is_missing
 from .frames import Reader, series_reader
 
@@ -31,9 +32,11 @@ def encode_labels(y: Any, n_threads: int | None = 1) -> Labels:
     if isinstance(y, np.ma.MaskedArray) and y.mask.any():
         raise ValueError(f"Input y has a missing label at row {y.mask.argmax()}.")
     if type(y) is not np.ndarray or y.ndim != 1:
-        if (reader := series_reader(y)) and (labels := _from_series(y, reader, n_threads)):
-            return labels
-        y = y if hasattr(y, "shape") else np.asarray(y)
+        if reader := series_reader(y):
+            y = reader.simplified(y)
+            if labels := _from_series(y, reader, n_threads):
+                return labels
+        y = with_standard_dtype(y) if hasattr(y, "shape") else keeping_missing(y)
         given_shape = y.shape
         y = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y)
         if len(given_shape) == 2:  # scikit-learn's checks look for these very words
@@ -42,6 +45,8 @@ def encode_labels(y: Any, n_threads: int | None = 1) -> Labels:
                 "shape of y to (n_samples, ), for example using ravel().",
                 DataConversionWarning,
             )
+    if y.dtype.kind == "V":
+        y = with_standard_dtype(y)
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
     try:
@@ -52,6 +57,16 @@ def encode_labels(y: Any, n_threads: int | None = 1) -> Labels:
     if labels.classes.dtype.kind not in "biuSU":
         _check_classes(labels.classes, y)
     return labels
+
+
+def keeping_missing(values: Any) -> np.ndarray:
+    """As `np.asarray`, which would turn a NaN among text into the text "nan"."""
+    array = np.asarray(values)
+    if array.dtype.kind in "SU" and (suspects := array == array.dtype.type("nan")).any():
+        objects = np.asarray(values, object)
+        if _missing(objects[suspects]).any():
+            return objects
+    return array
 
 
 def class_totals(labels: Labels, weights: np.ndarray | None, n_threads: int | None) -> np.ndarray:

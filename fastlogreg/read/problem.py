@@ -10,6 +10,8 @@ from .inputs import Design
 from .labels import Labels, class_totals
 from .schema import Schema
 from .span import Span, in_span
+from .text import warn_of_doubtful_classes
+from .weightless import noting_weightless, weighted_columns
 from .weights import checked_offsets, checked_weights, class_weights
 
 
@@ -21,6 +23,7 @@ class Problem(NamedTuple):
     places: np.ndarray | None  # see `Design`
     width: int
     has_offset: bool
+    has_weights: bool = False
     span: Span | None = None  # whose basis the source's columns are, if not X's own
 
     def column_names(self) -> np.ndarray:
@@ -32,8 +35,20 @@ class Problem(NamedTuple):
         """Hashed text leaves most columns empty, and their coefficients can only be zero."""
         columns = self.source.used_columns() if isinstance(self.source, Block) else None
         if columns is None:
-            return self
+            return self.without_weightless_levels()
         return self._replace(source=self.source.select(columns), places=columns)
+
+    def without_weightless_levels(self) -> "Problem":
+        """They keep their places in `coef_`, which hold zero."""
+        if not self.schema.weightless:
+            return self
+        assert self.places is not None
+        columns = weighted_columns(self.schema, self.places)
+        return self._replace(
+            source=self.source.select(columns),
+            schema=self.schema._replace(weightless=frozenset()),
+            places=self.places[columns],
+        )
 
     def in_span(self, centred: bool) -> "Problem":
         """See `span.py`. Only a free intercept allows `centred`."""
@@ -115,10 +130,13 @@ def in_memory(
     totals = class_totals(labels, weights, n_threads)
     if past is None:
         by_class, weight_scale = checked_class_weights(class_weight, classes, totals), None
+        warn_of_doubtful_classes(classes, matrix.n_rows)
     else:
         by_class = class_weights(class_weight, classes, totals)
         weight = float(totals.sum() if by_class is None else totals @ by_class)
         check_classes(classes, np.full(len(classes), weight / len(classes)))  # some may be absent
+        if not past[0]:
+            warn_of_doubtful_classes(classes, None)
         # A textbook step divides by its rows, so weights must average 1 over the stream.
         weight_scale = (past[0] + matrix.n_rows) / (past[1] + weight)
     offsets = checked_offsets(offset, matrix.n_rows, 1 if len(classes) == 2 else len(classes))
@@ -133,6 +151,6 @@ def in_memory(
         weight_scale=weight_scale,
     )
     width = matrix.n_columns if design.width is None else design.width
-    return Problem(
-        block, classes, design.schema, design.dtype, design.places, width, offset is not None
-    )
+    schema = noting_weightless(design, weights) if past is None else design.schema
+    given = offset is not None, weights is not None
+    return Problem(block, classes, schema, design.dtype, design.places, width, *given)

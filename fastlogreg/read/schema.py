@@ -1,10 +1,14 @@
 """The columns that a model was trained on: their names, and the levels of the categorical ones."""
 
+from collections.abc import Iterable
+from itertools import accumulate
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..notices import warn
+from .codes import without_respellings
 
 MISSING = "<missing>"  # how the level None is shown
 
@@ -17,6 +21,7 @@ class Schema(NamedTuple):
     categories: dict[int, list[Any]] | None = None  # the levels of each categorical column
     declared: dict[int, list[Any]] | None = None  # the order that a column's dtype gives, if any
     lookups: dict[int, Any] | None = None  # where readers may keep level tables between calls
+    weightless: frozenset[tuple[int, Any]] = frozenset()  # (column, level) whose rows all weigh 0
 
     def coef_names(self) -> np.ndarray:
         """A label for each column of `coef_`."""
@@ -29,6 +34,33 @@ class Schema(NamedTuple):
             else:
                 labels.append(name)
         return np.array(labels, object)
+
+    def widths(self) -> list[int]:
+        """The number of columns of `coef_` that each input column has."""
+        categories = self.categories or {}
+        return [len(categories[j]) if j in categories else 1 for j in range(self.n_features)]
+
+    def starts(self) -> list[int]:
+        """Each input column's first place in `coef_`, and then the width of `coef_`."""
+        return [0, *accumulate(self.widths())]
+
+    def positions(self, features: Iterable[Any], parameter: str) -> list[int]:
+        """Of columns that are given by name or by index. `parameter` is for the message."""
+        count, names = self.n_features, [] if self.names is None else self.names.tolist()
+        by_name = {name: j for j, name in reversed(list(enumerate(names)))}
+        positions = []
+        for feature in features:
+            is_index = isinstance(feature, Integral) and not isinstance(feature, bool)
+            if isinstance(feature, str) and feature in by_name:
+                positions.append(by_name[feature])
+            elif is_index and -count <= feature < count:
+                positions.append(int(feature) % count)
+            else:
+                raise ValueError(
+                    f"{parameter} holds {feature!r}, which is not the name or the index of "
+                    f"any of X's {count} columns{'' if names else ', which have no names'}."
+                )
+        return positions
 
     def title(self, j: int) -> str:
         """How messages refer to an input column."""
@@ -94,7 +126,7 @@ def merge_schemas(first: Schema, second: Schema, owner: str = "the first batch")
         )
     categories, declared = {}, {}
     for j in ours:
-        levels = {*ours[j], *theirs[j]}
+        levels = set(without_respellings([*ours[j], *theirs[j]]))
         orders = [s.declared[j] for s in (first, second) if s.declared and j in s.declared]
         order = list(dict.fromkeys(level for order in orders for level in order))
         # Batches that were each made categorical on their own declare no more than sorted order.
@@ -104,4 +136,14 @@ def merge_schemas(first: Schema, second: Schema, owner: str = "the first batch")
             declared[j] = order
         known = [level for level in order if level in levels]
         categories[j] = known + sorted_levels(levels.difference(order))
-    return Schema(first.n_features, first.names, categories or None, declared or None, {})
+    weightless = first.weightless | second.weightless
+    if weightless:
+        weightless -= _weighted_levels(first) | _weighted_levels(second)
+    return Schema(
+        first.n_features, first.names, categories or None, declared or None, {}, weightless
+    )
+
+
+def _weighted_levels(schema: Schema) -> set[tuple[int, Any]]:
+    columns = (schema.categories or {}).items()
+    return {(j, level) for j, levels in columns for level in levels} - schema.weightless

@@ -96,10 +96,37 @@ def check_text(found: Found) -> None:
 
 
 def _plain_spelling(level: str) -> str:
-    plain = unicodedata.normalize("NFKC", level).strip()
-    word = plain.removesuffix(".")
+    word = unicodedata.normalize("NFKC", level).strip().removesuffix(".")
     # In codes, and in single letters, case may carry meaning.
-    return word.casefold() if word.isalpha() and len(word) > 1 else plain
+    return word.casefold() if word.isalpha() and len(word) > 1 else word
+
+
+def _two_spellings(values: Any) -> str | None:
+    """The first two of these distinct values that look like one, for a message."""
+    spellings: dict[str, str] = {}
+    for value in values[: 50 * SAMPLE]:
+        if isinstance(value, str):
+            other = spellings.setdefault(_plain_spelling(value), value)
+            if other != value:
+                return f"{other!r} and {value!r}, which look like one"
+    return None
+
+
+def warn_of_doubtful_classes(classes: np.ndarray, n_rows: int | None) -> None:
+    """Of labels that are likely no classes. `n_rows` is None if more rows are to come."""
+    if n_rows and n_rows > LEAST_ROWS_OF_IDENTIFIER and len(classes) > round(n_rows / 2):
+        warn(  # programs filter scikit-learn's warning by these first words
+            "The number of unique classes is greater than 50% of the number of samples: y has "
+            f"{len(classes):,} in {n_rows:,} rows. It may hold prices, counts or an identifier, "
+            "but each value is fitted as a class of its own."
+        )
+    if classes.dtype.kind not in "OUT":
+        return
+    labels = classes.tolist()
+    if pair := _two_spellings(labels):
+        warn(f"y has the labels {pair}. They are fitted as two classes unless you make them equal.")
+    if _is_blank(labels[0]):  # blanks sort first
+        warn(f"y has the blank label {labels[0]!r}, which is fitted as a class. Drop such rows.")
 
 
 def warn_of_doubtful_levels(schema: Schema, n_rows: int, columns: Any = None) -> None:
@@ -113,14 +140,8 @@ def warn_of_doubtful_levels(schema: Schema, n_rows: int, columns: Any = None) ->
                 "is likely an identifier, which predicts nothing for new rows. Drop it, or name "
                 "it in categorical_features to keep it."
             )
-        spellings: dict[str, str] = {}
-        for level in levels[: 50 * SAMPLE]:
-            if not isinstance(level, str):
-                continue
-            if (other := spellings.setdefault(_plain_spelling(level), level)) != level:
-                warn(
-                    f"{schema.title(j)} has the levels {other!r} and {level!r}, "
-                    "which look like one. Make them equal, or name the column in "
-                    "categorical_features to keep them apart."
-                )
-                break
+        if pair := _two_spellings(levels):
+            warn(
+                f"{schema.title(j)} has the levels {pair}. Make them equal, or name the column in "
+                "categorical_features to keep them apart."
+            )

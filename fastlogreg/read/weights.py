@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .arrays import with_standard_dtype
+
 
 def checked_weights(weights: Any, count: int, name: str = "sample_weight") -> np.ndarray | None:
     """`count` finite, non-negative float64 weights. A number stands for all of them."""
@@ -39,7 +41,7 @@ def checked_offsets(offset: Any, n_rows: int, n_scores: int) -> np.ndarray | Non
 def _floats(values: Any) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(values.mask, np.nan, values.data)
-    return np.require(np.asarray(values), np.float64, ["C", "A"])
+    return np.require(np.asarray(with_standard_dtype(values)), np.float64, ["C", "A"])
 
 
 def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray | None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..read.categories import Lookup
 from ..read.labels import code_dtype, encode_labels
 from ..read.schema import Schema
 from ..sources.block import Block
@@ -45,9 +46,7 @@ def _joined(pieces: list[Piece]) -> Piece:
 
 def _owners(schema: Schema) -> tuple[np.ndarray, np.ndarray]:
     """For each column of `coef_`: its feature, and its place among that one's levels."""
-    categories = schema.categories or {}
-    counts = [len(categories[j]) if j in categories else 1 for j in range(schema.n_features)]
-    features = np.repeat(np.arange(schema.n_features), counts)
+    features = np.repeat(np.arange(schema.n_features), schema.widths())
     return features, np.arange(len(features)) - np.searchsorted(features, features)
 
 
@@ -222,8 +221,9 @@ def _matrix(piece: Piece, schema: Schema, places: np.ndarray | None) -> Matrix:
     categories = []
     for feature in dict.fromkeys(features.tolist()):
         names, kept = schema.categories[feature], ranks[features == feature]
-        code_of = {names[rank]: code for code, rank in enumerate(kept)}
+        code_of = np.full(len(names), -1, np.int32)
+        code_of[kept] = np.arange(len(kept))
         values = piece.levels[:, sorted(schema.categories).index(feature)]
-        codes = [code_of.get(value, -1) for value in values]
-        categories.append(Category(np.array(codes, np.int32), np.arange(-1, len(kept)), len(kept)))
+        codes = code_of[Lookup(names).find(values.tolist())]
+        categories.append(Category(codes, np.arange(-1, len(kept)), len(kept)))
     return TableMatrix(list(piece.numeric.T.copy()), categories, len(piece.draws))

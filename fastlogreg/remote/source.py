@@ -15,7 +15,7 @@ from ..read.inputs import Design, named_positions, read_like
 from ..read.labels import code_dtype
 from ..read.problem import Problem, checked_class_weights
 from ..read.schema import Schema
-from ..read.text import warn_of_doubtful_levels
+from ..read.text import warn_of_doubtful_classes, warn_of_doubtful_levels
 from ..sources.block import Block
 from ..sources.source import Request, Source, Sums, T
 from .batch import Fingerprint, fingerprint, read_batch
@@ -156,6 +156,7 @@ def remote_problem(
         raise ValueError("The data has no rows: a fit needs at least one sample of each class.")
     schema, classes, totals = survey.schema, survey.classes, survey.totals
     by_class = checked_class_weights(class_weight, classes, totals)
+    warn_of_doubtful_classes(classes, survey.n_rows)
     inferred = set(schema.categories or ()) - named_positions(categorical_features, schema)
     warn_of_doubtful_levels(schema, survey.n_rows, inferred)
     places, width, columns = _layout(schema, drop_first)
@@ -171,4 +172,6 @@ def remote_problem(
     weight_scale = sample.weight_scale * (survey.n_rows / sample.n_rows)
     encoding = Encoding(schema, classes, by_class, weight_scale, parts.n_threads, columns)
     source = Remote(parts, survey, encoding, sample)
-    return Problem(source, classes, schema, survey.dtype, places, width, bool(offsets.size))
+    given = bool(offsets.size), survey.has_weights
+    problem = Problem(source, classes, schema, survey.dtype, places, width, *given)
+    return problem.without_weightless_levels()

@@ -5,9 +5,11 @@ from typing import Any
 import narwhals.stable.v2 as narwhals
 import numpy as np
 
+from ..read.frames import open_table
 from ..read.inputs import Design, named_positions, read_training
 from ..read.labels import encode_labels
 from ..read.schema import Schema, feature_names, merge_schemas
+from ..read.weightless import noting_weightless
 from ..sources.matrices import FLOAT32, SparseMatrix
 from .batch import Batch, Fingerprint, fingerprint, read_batch
 from .reservoir import Reservoir
@@ -44,6 +46,7 @@ class Survey:
         self.reservoir = Reservoir(share)
         self.n_rows = self.first_index = 0
         self.dtype = self.precision = FLOAT32
+        self.has_weights = False
         # Set by the first batch that has rows:
         self.schema: Schema
         self.form: tuple[str, ...]
@@ -58,9 +61,11 @@ class Survey:
         named = self._categorical_features
         if self.n_rows:  # text stays categorical in a batch where all of it spells numbers
             named = list(self.schema.categories or ())
-        elif blank := _blank_text(X):
-            schema = Schema(X.shape[1], feature_names(narwhals.from_native(X).columns))
-            named = [*named_positions(named, schema), *blank]
+        else:
+            X, reader = open_table(X)
+            if reader and (blank := _blank_text(X := reader.unpacked(X))):
+                schema = Schema(X.shape[1], feature_names(reader.labels(X)))
+                named = [*named_positions(named, schema), *blank]
         return read_training(X, named, warn_of_levels=False)
 
     def add(self, index: int, item: Any) -> None:
@@ -68,7 +73,9 @@ class Survey:
         self.fingerprints.append(fingerprint(batch, self._n_threads))
         if batch is not None:
             self.first_index = self.first_index if self.n_rows else index
-            matrix, schema, dtype = batch.design[:3]
+            matrix, dtype = batch.design.matrix, batch.design.dtype
+            schema = noting_weightless(batch.design, batch.weights)
+            self.has_weights |= batch.weights is not None
             self._count(matrix.n_rows, schema, _form(batch), batch.labels.classes, batch.totals)
             self._widen(dtype, matrix.precision)
             self.reservoir.add(batch, index)
@@ -78,6 +85,7 @@ class Survey:
         if other.n_rows:
             self.first_index = (self if self.n_rows else other).first_index
             self._count(other.n_rows, other.schema, other.form, other.classes, other.totals)
+            self.has_weights |= other.has_weights
             self._widen(other.dtype, other.precision)
             self.reservoir.merge(other.reservoir)
         return self
