@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from fastlogreg import LogisticRegression, LogisticRegressionCV
+from fastlogreg.inference import clusters
 from fastlogreg.inference.separation import SeparationWarning
 from fastlogreg.sources import rows
 from tests.reference import Reference, make_data
@@ -115,6 +116,110 @@ def test_weights_are_frequencies(cov_type, firth):
         )
 
     assert_same(run(slice(None), weights), run(repeated, None))
+
+
+@pytest.mark.filterwarnings("ignore:cov_type not fully supported")
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "HC1", "cluster"])
+def test_sampling_weights(cov_type, whole):
+    X, y = make_data(600, 3)
+    weights = np.random.default_rng(0).uniform(500, 5000, 600) * (np.arange(600) >= 100)
+    weights, groups = weights.round() if whole else weights, np.arange(600) // 10
+    options = {"clusters": groups} if cov_type == "cluster" else {}
+    options["weight_type"] = "sampling" if whole else "auto"
+    summary = summarise(X, y, weights, cov_type=cov_type, **options)
+    family = sm.families.Binomial()
+    result = sm.GLM(y[100:], sm.add_constant(X[100:]), family, var_weights=weights[100:])
+    if cov_type == "cluster":
+        result = result.fit(cov_type="cluster", cov_kwds={"groups": groups[100:]}, tol=1e-14)
+    else:
+        result = result.fit(cov_type="HC0", tol=1e-14)
+    factor = np.sqrt(500 / 496) if cov_type == "HC1" else 1
+    assert_allclose(summary.std_err, result.bse * factor, 1e-6)
+    assert summary.cov_type == cov_type.replace("nonrobust", "HC0")
+    assert (summary.weight_type, summary.n_obs) == ("sampling", 500)
+    assert np.isnan([summary.aic, summary.bic]).all() and "'frequency'" in str(summary)
+
+
+def test_sampling_weights_have_no_scale_and_may_come_in_batches():
+    X, y = make_data(600, 3, 3)
+    weights = np.append(np.arange(300) % 4, np.full(300, 0.5))
+    batches = [(X[rows], y[rows], weights[rows]) for rows in np.split(np.arange(600), 2)]
+    summary = LogisticRegression(C=np.inf).fit_batches(batches).summary(batches)
+    assert_allclose(summary.covariance, summarise(X, y, weights * 1e-3).covariance, 1e-5)
+
+
+def test_the_table_says_how_weights_were_read():
+    X, y = make_data(100, 2)
+    assert "weight_type='sampling'" in summarise(X, y, np.arange(100) % 3).notes[0]
+    assert not summarise(X, y, np.arange(100) % 2).notes and not summarise(X, y).notes
+    halves = summarise(X, y, 0.5, weight_type="frequency")
+    assert_allclose(halves.std_err, peer(X, y).bse * np.sqrt(2), 1e-6)
+    assert_matches(summarise(X, y, weight_type="sampling"), peer(X, y, cov_type="HC0"))
+
+
+def test_clustered_figures_use_t():
+    X, y = make_data(600, 2)
+    groups = np.arange(600) % 6
+    summary = summarise(X, y, cov_type="cluster", clusters=groups)
+    result = peer(X, y, cov_type="cluster", cov_kwds={"groups": groups}, use_t=True)
+    assert_allclose(summary.p_value, result.pvalues, 1e-5)
+    assert_allclose(summary.conf_int, result.conf_int(), 1e-5)
+    assert "t with 5 degrees of freedom" in str(summary)
+
+
+@pytest.mark.parametrize("weight", [None, 1e-15])
+def test_one_cluster_in_each_arm(weight):
+    arm, y = np.repeat([0, 1], 20), np.arange(40) % 20 < np.repeat([10, 11], 20)
+    summary = summarise(arm[:, None], y, weight, cov_type="cluster", clusters=arm)
+    assert np.isnan([summary.std_err, summary.p_value]).all()
+    assert "Too few clusters: intercept, x0" in summary.notes[0]
+    finer = summarise(arm[:, None], y, weight, cov_type="cluster", clusters=np.arange(40) // 2)
+    assert np.isfinite(finer.std_err).all()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("n_treated", [1, 4])
+def test_few_treated_clusters_among_many(layout, n_classes, n_treated):
+    X, y = make_data(1200, 1, n_classes)
+    groups = np.arange(1200) % 30
+    X = np.column_stack([X, groups < n_treated])
+    summary = summarise(layout(X), y, cov_type="cluster", clusters=groups)
+    expected = peer(X, y, cov_type="cluster", cov_kwds={"groups": groups}).bse.T.copy()
+    expected[..., 2] *= np.nan if n_treated == 1 else 1
+    assert_allclose(summary.std_err, expected, 1e-6)
+
+
+def test_clusters_that_agree_exactly():
+    X, y = np.tile([[0], [0], [0], [1], [1]], (4, 1)), np.tile([0, 0, 1, 0, 1], 4)
+    summary = summarise(X, y, cov_type="cluster", clusters=np.arange(20) // 5)
+    assert np.isnan(summary.p_value).all()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_variance_that_clusters_hide(layout, n_classes, monkeypatch, small_pieces):
+    X, y = make_data(700, 4, n_classes)
+    weights, groups = 1 + np.arange(700) % 3, np.arange(700).clip(300) // 4
+    found = []
+
+    def spy(*arguments):
+        found.append(clusters.hidden_variances(*arguments))
+        return found[-1]
+
+    monkeypatch.setattr("fastlogreg.inference.summary.hidden_variances", spy)
+    model = LogisticRegression(C=np.inf, tol=1e-8)
+    for least in clusters.SMALL_LEVERAGE, 0:
+        monkeypatch.setattr(clusters, "SMALL_LEVERAGE", least)
+        summarise(layout(X), y, weights, model=model, cov_type="cluster", clusters=groups)
+    hessians = np.zeros((groups.max() + 1, *[5 * (n_classes - 1)] * 2))
+    for x, p, w, g in zip(sm.add_constant(X), model.predict_proba(X), weights, groups, strict=True):
+        hessians[g] += w * np.kron((np.diag(p) - np.outer(p, p))[1:, 1:], np.outer(x, x))
+    C = np.linalg.inv(hessians.sum(axis=0))
+    expected = sum(C @ H @ C @ H @ C for H in hessians).diagonal()
+    assert_allclose(found[1], expected, 1e-5)
+    assert (abs(found[0] - expected) < 0.05 * C.diagonal()).all()
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
@@ -284,7 +389,9 @@ def test_other_data_is_refused(options):
         ({"cov_type": "cluster", "clusters": np.ones(50)}, "2 clusters"),
         ({"cov_type": "cluster", "clusters": [np.nan, 1] * 25}, "missing"),
         ({"cov_type": "cluster", "clusters": [None, "a"] * 25}, "missing"),
-        ({"cov_type": "HC1", "sample_weight": 0.01}, "frequencies"),
+        ({"cov_type": "cluster", "clusters": [np.nan, "a"] * 25}, "missing"),
+        ({"cov_type": "HC1", "sample_weight": 0.01, "weight_type": "frequency"}, "frequencies"),
+        ({"weight_type": "survey"}, "weight_type must"),
         ({"alpha": 95}, "alpha"),
     ],
 )
@@ -300,6 +407,11 @@ def test_refuses_before_reading():
     model.coef_ = np.zeros((1, 6000))
     with pytest.raises(ValueError, match="limited to 5,000"):
         model.summary(None, None)
+
+
+def test_needs_the_data():
+    with pytest.raises(TypeError, match=r"training data.*summary\(X, y\)"):
+        LogisticRegression().fit(*make_data(50, 2)).summary()
 
 
 def test_presentation():

@@ -25,7 +25,7 @@ class Summarises:
 
     def summary(
         self,
-        X: Any,
+        X: Any = None,
         y: Any = None,
         sample_weight: Any = None,
         cov_type: str = "nonrobust",
@@ -33,21 +33,54 @@ class Summarises:
         alpha: float = 0.05,
         *,
         offset: Any = None,
+        weight_type: str = "auto",
     ) -> Summary:
         """Coefficients and odds ratios; without a penalty, also standard errors and p-values.
 
         Parameters
         ----------
-        X, y, sample_weight, offset
-            The training data. Weights count as frequencies. Batches are passed as X alone.
+        X : array-like, sparse matrix, data frame, Dask collection or batches
+            The training rows, which the model does not keep. Batches are passed as X alone.
+        y : array-like of shape (n_samples,) or None, default=None
+            The training labels.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The same as for `fit`. See `weight_type`.
         cov_type : {"nonrobust", "HC0", "HC1", "cluster"}, default="nonrobust"
+            The inverse Hessian, or a sandwich of each observation's or each cluster's gradient.
         clusters : array-like of shape (n_samples,) or None, default=None
-            Each row's group, for `cov_type="cluster"`.
+            Each row's group, for `cov_type="cluster"`. With G groups, p-values and intervals use
+            the t distribution with G - 1 degrees of freedom.
         alpha : float, default=0.05
             Intervals have the level 1 - alpha.
+        offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+            The same as for `fit`.
+        weight_type : {"auto", "frequency", "sampling"}, default="auto"
+            A frequency of 3 is three identical rows. With sampling weights, such as a survey's or
+            inverse propensities, each row is one observation: "nonrobust" becomes "HC0", and
+            there is no AIC or BIC. "auto" takes whole numbers for frequencies, and any others for
+            sampling weights.
+
+        Returns
+        -------
+        summary : Summary
+            It prints as a table. A figure that would mislead is NaN, and its `notes` say why.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastlogreg import LogisticRegression
+        >>> X, y = np.repeat([[0], [1]], 10, axis=0), [1] * 2 + [0] * 8 + [1] * 7 + [0] * 3
+        >>> summary = LogisticRegression(C=np.inf).fit(X, y).summary(X, y)
+        >>> summary.coef.round(3).tolist(), summary.std_err.round(3).tolist()
+        ([-1.386, 2.234], [0.791, 1.049])
         """
-        options = Options(cov_type, clusters, alpha)
+        options = Options(cov_type, clusters, alpha, weight_type)
         _check_request(self, options, in_memory=not is_elsewhere(X, y))
+        if X is None:
+            raise TypeError(
+                "summary needs the training data, which the model does not keep. Call "
+                "summary(X, y), or summary(batches) after fit_batches."
+            )
         settings = self._settings()
         # Cross-validation reads X once for all its candidates.
         as_read = settings._replace(C=min(getattr(self, "Cs_", [settings.C])))
@@ -67,6 +100,10 @@ def _check_request(model: Any, options: Options, in_memory: bool) -> None:
 def _summary_of(model: Any, problem: Problem, settings: Settings, options: Options) -> Summary:
     _check_same_model(model, problem)
     coef = dense_coef(model)
+    narrow = problem.without_weightless_levels()
+    # SGD and earlier releases give coefficients to levels that this would hold at zero.
+    if narrow.places is not None and not np.delete(coef, narrow.places, axis=1).any():
+        problem = narrow
     with serial_blas():
         objective = objective_for(problem, settings)
         start = objective.centred(from_public(coef, model.intercept_, problem.places))

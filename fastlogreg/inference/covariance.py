@@ -16,45 +16,50 @@ from ..sources import rows
 from ..sources.block import Block
 
 
-def cluster_codes(clusters: Any, n_rows: int) -> np.ndarray:
-    values = np.asarray(clusters)
-    if values.shape != (n_rows,):
-        raise ValueError(f"clusters has shape {values.shape}, expected {(n_rows,)}.")
-    try:
-        names, codes = np.unique(values, return_inverse=True)
-        missing = bool((names != names).any())
-    except TypeError:
-        missing = True
-    if missing:
-        raise ValueError("clusters has missing values, or mixes text and numbers.")
-    return codes
+def probabilities(block: Block, coefficients: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Of every class but the first."""
+    margins = block.margins(coefficients, centre) + rows.offsets(block)
+    return expit(margins) if block.n_scores == 1 else softmax(margins, axis=1)[:, 1:]
+
+
+def outer_rows(
+    block: Block, centre: np.ndarray, factors: np.ndarray
+) -> Iterator[tuple[slice, Any]]:
+    """Each row times each of its factors, side by side, a piece at a time."""
+    for part, X in rows.pieces(block, centre, (1 + block.n_columns) * block.n_scores):
+        if sparse.issparse(X):
+            yield part, sparse.hstack([X * f[:, None] for f in factors[part].T], "csr")
+        else:
+            yield part, (factors[part, :, None] * X[:, None]).reshape(len(X), -1)
+
+
+def class_weights(block: Block) -> np.ndarray:
+    """Each row's, as the user gave them."""
+    return rows.class_factors(block) / block.weight_scale
 
 
 def _scores(
     block: Block, coefficients: np.ndarray, centre: np.ndarray, factors: np.ndarray
 ) -> Iterator[tuple[slice, Any]]:
     """Each row's gradient times its factor, a piece at a time."""
-    margins = block.margins(coefficients, centre) + rows.offsets(block)
-    p = expit(margins) if block.n_scores == 1 else softmax(margins, axis=1)[:, 1:]
+    p = probabilities(block, coefficients, centre)
     residuals = p - (block.targets.labels[block.rows, None] == 1 + np.arange(p.shape[1]))
-    residuals *= (factors * rows.class_factors(block) / block.weight_scale)[:, None]
-    for part, X in rows.pieces(block, centre, coefficients.size):
-        if sparse.issparse(X):
-            yield part, sparse.hstack([X * r[:, None] for r in residuals[part].T], "csr")
-        else:
-            yield part, (residuals[part, :, None] * X[:, None]).reshape(len(X), -1)
+    return outer_rows(block, centre, residuals * (factors * class_weights(block))[:, None])
 
 
 def _dense(values: Any) -> np.ndarray:
     return values.toarray() if sparse.issparse(values) else values
 
 
-def robust_meat(objective: Objective, coefficients: np.ndarray) -> np.ndarray:
-    """The sum of each observation's gradient times its transpose."""
-    centre = objective.centre
+def robust_meat(objective: Objective, coefficients: np.ndarray, sampling: bool) -> np.ndarray:
+    """The sum of each observation's gradient times its transpose.
+
+    A frequency counts a row's gradient several times, and a `sampling` weight scales it once.
+    """
+    centre, power = objective.centre, 1 if sampling else 0.5
 
     def meat(block: Block) -> np.ndarray:
-        pieces = _scores(block, coefficients, centre, np.sqrt(rows.sample_weights(block)))
+        pieces = _scores(block, coefficients, centre, rows.sample_weights(block) ** power)
         return _dense(sum(scores.T @ scores for _, scores in pieces))
 
     return objective.source.reduce(meat, operator.add)

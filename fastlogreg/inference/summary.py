@@ -1,7 +1,6 @@
 """From a fitted model and its training rows to a `Summary`."""
 
 import math
-import operator
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -9,15 +8,17 @@ import numpy as np
 
 from ..objective.function import Objective
 from ..read.problem import Problem
-from ..sources import rows
-from ..sources.block import Block
-from .covariance import cluster_codes, clustered_meat, robust_meat
+from .clusters import cluster_codes, count_clusters, hidden_variances
+from .covariance import clustered_meat, robust_meat
 from .estimate import Estimate, count_parameters, estimate_from, null_loss
 from .information import against_first
 from .separation import listed
 from .table import Summary
+from .weighting import WEIGHT_TYPES, Weighting, weighting_of
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "cluster")
+LEAST_SEEN = 0.5  # of a term's variance, that its clustered error must show on average
+ROUNDING = 1e-12  # of the ordinary variance: a clustered one that is smaller is really zero
 PENALISED = (
     "The model is penalised, and Wald standard errors and p-values do not hold for it. "
     "Fit with C=np.inf to get them."
@@ -26,16 +27,23 @@ REWEIGHTED = (
     "Class weights are not frequencies, so ordinary standard errors do not hold. "
     "Pass cov_type='HC0' for ones that do."
 )
+FEW_CLUSTERS = (
+    "Too few clusters: {}. These rest on clusters that the fit matches closely, as when each arm "
+    "of a trial is one cluster, so clustered errors would be far too small. They need more "
+    "clusters, or finer ones."
+)
 
 
 class Options(NamedTuple):
     cov_type: str
     clusters: Any
     alpha: float
+    weight_type: str
 
     def check(self, in_memory: bool) -> None:
-        if not isinstance(self.cov_type, str) or self.cov_type not in COV_TYPES:
-            raise ValueError(f"cov_type must be one of {COV_TYPES}. Got {self.cov_type!r} instead.")
+        for name, choices in ("cov_type", COV_TYPES), ("weight_type", WEIGHT_TYPES):
+            if not isinstance(value := getattr(self, name), str) or value not in choices:
+                raise ValueError(f"{name} must be one of {choices}. Got {value!r} instead.")
         if (self.cov_type == "cluster") != (self.clusters is not None):
             raise ValueError("cov_type='cluster' and clusters= must be given together.")
         if self.clusters is not None and not in_memory:
@@ -57,41 +65,47 @@ def summarise(
     reweighted: bool,
 ) -> Summary:
     """`start` is the model's centred coefficients, due within a relative gap of `slack`."""
-    source, codes = problem.source, None
+    source, codes, n_clusters = problem.source, None, math.inf
     if not source.class_totals.all():
         absent = problem.classes[source.class_totals == 0].tolist()[0]
         raise ValueError(f"Class {absent!r} has no weight, so it has no estimates. Drop its rows.")
     if options.clusters is not None:
         codes = cluster_codes(options.clusters, source.n_rows)
+        n_clusters = count_clusters(objective, codes)
     estimate = estimate_from(objective, start, slack, use_firth)
 
-    total = source.total_weight
-    n_obs = total
-    if reweighted:
-        n_obs = source.reduce(lambda block: float(rows.sample_weights(block).sum()), operator.add)
+    total, weighting = source.total_weight, weighting_of(problem, options.weight_type)
+    sampling = weighting.weight_type == "sampling"
+    cov_type = "HC0" if sampling and options.cov_type == "nonrobust" else options.cov_type
     terms = np.append(0, 1 + np.argsort(_places(problem)))[int(not objective.fit_intercept) :]
     names = np.append("intercept", problem.column_names())[terms]
 
     def public(values: np.ndarray) -> np.ndarray:
         return values[terms, 0] if values.shape[1] == 1 else values[terms, 1:].T
 
+    def named(mask: np.ndarray) -> list[str]:
+        return names[mask.reshape(-1, len(names)).any(axis=0)].tolist()
+
     coef = against_first(objective.uncentred(estimate.coefficients))
     coef[estimate.separated] = np.nan
     coef[estimate.escape > 0], coef[estimate.escape < 0] = np.inf, -np.inf
-    collinear, separated = (
-        names[np.atleast_2d(public(mask)).any(axis=0)].tolist()
-        for mask in (estimate.collinear, estimate.separated)
-    )
+    collinear, separated = named(public(estimate.collinear)), named(public(estimate.separated))
     notes = _notes(collinear, separated, objective.shape[1] == 1)
     size, rank = public(coef).size, math.nan
-    if estimate.information is None or (reweighted and options.cov_type == "nonrobust"):
+    withheld = public(estimate.collinear | estimate.separated).ravel()
+    if estimate.information is None or (reweighted and cov_type == "nonrobust"):
         notes.insert(0, PENALISED if estimate.information is None else REWEIGHTED)
         covariance = np.full((size, size), np.nan)
     else:
-        covariance = _covariance(estimate, options.cov_type, codes, total, n_obs, terms)
-    if estimate.information is not None and not reweighted:
+        covariance, unseen = _covariance(
+            estimate, cov_type, codes, n_clusters, weighting, total, terms
+        )
+        if on_few_clusters := named(unseen & ~withheld):
+            notes.append(FEW_CLUSTERS.format(listed(on_few_clusters)))
+        notes += weighting.notes
+        withheld = withheld | unseen
+    if estimate.information is not None and not reweighted and not sampling:
         rank = count_parameters(objective, estimate)
-    withheld = public(estimate.collinear | estimate.separated).ravel()
     covariance[withheld], covariance[:, withheld] = np.nan, np.nan
     log_likelihood = 0.0 - estimate.loss * total
     return Summary(
@@ -99,7 +113,7 @@ def summarise(
         classes=problem.classes,
         coef=public(coef),
         covariance=covariance,
-        cov_type=options.cov_type,
+        cov_type=cov_type,
         alpha=float(options.alpha),
         method="Firth"
         if use_firth
@@ -107,14 +121,16 @@ def summarise(
         if estimate.information
         else "penalised",
         has_intercept=objective.fit_intercept,
-        n_obs=n_obs,
+        n_obs=weighting.n_obs,
         log_likelihood=log_likelihood,
         null_log_likelihood=-null_loss(objective, problem.has_offset) * total,
         aic=2 * rank - 2 * log_likelihood,
-        bic=math.log(n_obs) * rank - 2 * log_likelihood,
+        bic=math.log(weighting.n_obs) * rank - 2 * log_likelihood,
         collinear=collinear,
         separated=separated,
         notes=notes,
+        weight_type=weighting.weight_type,
+        degrees_of_freedom=n_clusters - 1,
     )
 
 
@@ -142,12 +158,16 @@ def _covariance(
     estimate: Estimate,
     cov_type: str,
     codes: np.ndarray | None,
+    n_clusters: float,
+    weighting: Weighting,
     total: float,
-    n_obs: float,
     terms: np.ndarray,
-) -> np.ndarray:
-    """Of the uncentred `terms`, class by class. `total` is the rows' weight."""
-    objective, information = estimate.objective, estimate.information
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of the uncentred `terms`, class by class, with a mask of those that have too few clusters.
+
+    `total` is the rows' weight.
+    """
+    objective, information, n_obs = estimate.objective, estimate.information, weighting.n_obs
     assert information is not None
     rank, n_classes = information.rank, max(objective.shape[1] - 1, 1)
     root = information.root().reshape(*objective.shape, rank)[:, -n_classes:].swapaxes(0, 1)
@@ -155,28 +175,30 @@ def _covariance(
     public = root.copy()
     public[:, 0] -= objective.centre @ root[:, 1:]
     public = public[:, terms].reshape(n_classes * len(terms), rank)
+    root, unseen = root.reshape(n_classes * objective.shape[0], rank), np.zeros(len(public), bool)
     if cov_type == "nonrobust":
-        return public @ public.T
+        return public @ public.T, unseen
     correction = 1.0
     if cov_type != "HC0":
         if n_obs <= rank:
             raise ValueError(
                 f"cov_type={cov_type!r} needs more observations than the {rank} coefficients, but "
-                f"there are {n_obs:g}. Weights count as frequencies."
+                f"there are {n_obs:g}. Weights that count as frequencies add up to that number."
             )
         correction = n_obs / (n_obs - rank)
     if codes is None:
-        meat = robust_meat(objective, estimate.coefficients)
+        meat = robust_meat(objective, estimate.coefficients, weighting.weight_type == "sampling")
     else:
-
-        def count(block: Block) -> int:
-            return int(np.count_nonzero(np.bincount(codes, rows.sample_weights(block))))
-
-        n_clusters = objective.source.reduce(count, operator.add)
-        if n_clusters < 2:
-            raise ValueError("Clustered errors need at least 2 clusters.")
-        correction *= (n_obs - 1) / n_obs * n_clusters / (n_clusters - 1)
         meat = clustered_meat(objective, estimate.coefficients, codes)
-    root = root.reshape(len(meat), rank)
-    covariance = correction * public @ (root.T @ meat @ root) @ public.T
-    return (covariance + covariance.T) / 2
+    covariance = public @ (root.T @ meat @ root) @ public.T
+    if codes is not None:
+        allowance = n_clusters / (n_clusters - 1)
+        correction *= (n_obs - 1) / n_obs * allowance
+        ordinary = (public**2).sum(axis=1)
+        hidden = hidden_variances(
+            objective, estimate.coefficients, codes, root @ root.T, root @ public.T
+        )
+        unseen = allowance * (ordinary - hidden) < LEAST_SEEN * ordinary
+        # Clusters that agree exactly show no noise either.
+        unseen |= covariance.diagonal() < ROUNDING * ordinary * total / n_obs
+    return correction * (covariance + covariance.T) / 2, unseen
