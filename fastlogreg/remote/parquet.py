@@ -1,12 +1,15 @@
 """Parquet files as batches."""
 
-import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from .parquet_files import File
 
 BATCH_VALUES = 8_000_000  # a larger row group is read in pieces of about this size
 READ_AHEAD = 5  # batches: enough to cover the pause in which the next row group is fetched
@@ -23,45 +26,62 @@ def parquet_batches(
     Parameters
     ----------
     path : str, path or list of them
-        A file, a folder or a list of files. Folders named `key=value` become columns.
+        A file, a folder or a list of files. Folders named `key=value` become columns. Columns are
+        matched by name, and where the files' types differ, the widest is taken.
     target : str, default="target"
         The column of labels.
     columns : list of str or None, default=None
-        The features. None means all other columns, except an index that pandas saved.
+        The features. None means all other columns of any file, except an index that pandas saved.
     weight : str or None, default=None
         The column of sample weights.
 
     Returns
     -------
-    A re-iterable of `(X, y)` or `(X, y, sample_weight)`, where X is a `pyarrow.Table`.
+    batches : re-iterable
+        Of `(X, y)` or `(X, y, sample_weight)`, where X is a `pyarrow.Table`.
+
+    Raises
+    ------
+    ValueError
+        If a column's types cannot be joined, or a file lacks a column that is not a text feature.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import pandas as pd
+    >>> from fastlogreg import LogisticRegression, parquet_batches
+    >>> sales = pd.DataFrame({"price": [1, 2, 3, 4], "shop": list("abab"), "sold": [1, 1, 0, 0]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sales.to_parquet(folder, partition_cols=["shop"])
+    ...     model = LogisticRegression().fit_batches(parquet_batches(folder, target="sold"))
+    >>> model.coef_names_.tolist()
+    ['price', 'shop[a]', 'shop[b]']
     """
     try:
-        from pyarrow import dataset, types
+        import_module("pyarrow")
     except ImportError as error:
         raise ImportError(
             "parquet_batches needs pyarrow: pip install 'fastlogreg[parquet]'"
         ) from error
+    from .parquet_files import joined_type, open_files
 
-    found = dataset.dataset(path, format="parquet", partitioning="hive")
-    if not found.files:
-        raise ValueError(f"There are no Parquet files in {os.fspath(path)!r}.")
-    # Parquet stores text as codes, and expanding those would cost more than the fit.
-    text = [
-        f.name for f in found.schema if types.is_string(f.type) or types.is_large_string(f.type)
-    ]
-    coded = dataset.ParquetFileFormat(read_options={"dictionary_columns": text})
+    files = open_files(path)
     special = [target] if weight is None else [target, weight]
-    files = dataset.dataset(path, format=coded, partitioning="hive")
-    return ParquetBatches(files, _features(found.schema, special, columns), special, text)
+    features = _features(files, special, columns)
+    joined = {name: joined_type(files, name, name not in special) for name in features + special}
+    return ParquetBatches([file for file in files if file.n_rows], joined, features, special)
 
 
-def _features(schema: Any, special: list[str], columns: Any) -> list[str]:
+def _features(files: list["File"], special: list[str], columns: Any) -> list[str]:
+    stored = [name for file in files for name in file.stored.names]
+    names = list(dict.fromkeys(stored + [name for file in files for name in file.types]))
     if columns is None:
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
-        columns = [name for name in schema.names if name not in special + index]
+        notes = [file.stored.pandas_metadata or {} for file in files]
+        index = {str(name) for note in notes for name in note.get("index_columns", [])}
+        columns = [name for name in names if name not in special and name not in index]
     features = [columns] if isinstance(columns, str) else list(columns)
-    if absent := [name for name in special + features if name not in schema.names]:
-        raise ValueError(f"The files have no column {absent[0]!r}. They have {schema.names}.")
+    if absent := [name for name in special + features if name not in names]:
+        raise ValueError(f"The files have no column {absent[0]!r}. They have {names}.")
     if not features or len({special[0], *features}) <= len(features):
         raise ValueError(
             f"columns must name some features, each once, and not the target. Got {features}."
@@ -71,13 +91,16 @@ def _features(schema: Any, special: list[str], columns: Any) -> list[str]:
 
 class ParquetBatches:
     def __init__(
-        self, files: Any, features: list[str], special: list[str], text: list[str]
+        self, files: list["File"], joined: dict[str, Any], features: list[str], special: list[str]
     ) -> None:
-        """`special` names the labels and any weights, and `text` the columns read as codes."""
-        self._files, self._features, self._special, self._text = files, features, special, text
+        """`joined` holds each column's type, and `special` names the labels and any weights."""
+        self._files, self._joined, self._features, self._special = files, joined, features, special
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        """The next batches are read while the caller works on this one."""
+        return (batch for _, batch in self.with_paths())
+
+    def with_paths(self) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        """Each batch after its file's path. The next are read while the caller works on this."""
         batches = self._read()
         with ThreadPoolExecutor(1) as reader:
             ahead = deque(reader.submit(next, batches, None) for _ in range(READ_AHEAD))
@@ -85,31 +108,14 @@ class ParquetBatches:
                 ahead.append(reader.submit(next, batches, None))
                 yield batch
 
-    def _read(self) -> Iterator[tuple[Any, ...]]:
-        """One piece at a time, since Arrow's own reading ahead has no bound."""
-        from pyarrow import dataset, table
+    def _read(self) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        from pyarrow import table
 
-        names = list(dict.fromkeys(self._features + self._special))
-        options = {
-            "batch_size": max(BATCH_VALUES // len(names), 1),
-            "batch_readahead": 0,
-            "fragment_scan_options": dataset.ParquetFragmentScanOptions(pre_buffer=False),
-        }
-        for file in self._files.get_fragments():
-            for piece in file.to_batches(self._files.schema, names, **options):
-                X = {n: _sorted(piece[n]) if n in self._text else piece[n] for n in self._features}
-                yield table(X), *(_values(piece[name]) for name in self._special)
-
-
-def _sorted(column: Any) -> Any:
-    """Parquet numbers text as it meets it, and a dictionary's order would be that of the levels."""
-    from pyarrow import DictionaryArray, compute
-
-    if not isinstance(column, DictionaryArray):  # it comes from the folders' names
-        return column
-    order = compute.sort_indices(column.dictionary)
-    codes = compute.sort_indices(order).cast("int32").take(column.indices)
-    return DictionaryArray.from_arrays(codes, column.dictionary.take(order))
+        row_size = sum(getattr(dtype, "list_size", 1) for dtype in self._joined.values())
+        for file in self._files:
+            for piece in file.read(self._joined, max(BATCH_VALUES // row_size, 1)):
+                X = table({name: piece[name] for name in self._features})
+                yield file.path, (X, *(_values(piece[name]) for name in self._special))
 
 
 def _values(column: Any) -> np.ndarray:

@@ -46,13 +46,19 @@ class Stream(Parts):
             n_threads = 1  # a second thread would spin between batches, on the reader's core
         self._batches, self.n_threads = batches, n_threads
 
-    def _start(self) -> Iterator[Any]:
-        return iter(self._batches if isinstance(self._batches, Iterable) else self._batches())
+    def _start(self) -> Iterator[tuple[int, str, Any]]:
+        """Each batch after its number, and the words by which messages refer to it."""
+        batches = self._batches
+        if isinstance(batches, ParquetBatches):
+            files = enumerate(batches.with_paths())
+            return ((i, f"{path}, batch {i}", item) for i, (path, item) in files)
+        items = enumerate(batches if isinstance(batches, Iterable) else batches())
+        return ((i, f"batch {i}", item) for i, item in items)
 
     def survey(self, categorical_features: Any) -> Survey:
         survey = Survey(categorical_features, self.n_threads)
-        for index, item in enumerate(self._start()):
-            with naming(f"batch {index}"):
+        for index, place, item in self._start():
+            with naming(place):
                 survey.add(index, item)
         return survey
 
@@ -64,8 +70,8 @@ class Stream(Parts):
     ) -> T:
         index, count = -1, len(fingerprints)
         total: Any = None
-        for index, item in enumerate(self._start()):
-            with naming(f"batch {index}"):
+        for index, place, item in self._start():
+            with naming(place):
                 if index == count:
                     raise changed(f"The first read ended after {count} batches")
                 value = function(item, fingerprints[index])
