@@ -77,6 +77,14 @@ def test_filtered_parquet_frame_with_text(tmp_path):
     assert model.score(table[list(frame)], table["y"]) == model.score(frame[kept], y[kept])
 
 
+@pytest.mark.parametrize("columns", [["x", "n", "y"], ["y", "kind", "n", "x"]])
+def test_the_manuals_way_to_persist_some_columns(tmp_path, columns):
+    frame, y, X = make_table()
+    dd.from_pandas(frame.assign(y=y), npartitions=6).to_parquet(tmp_path)
+    table = dd.read_parquet(tmp_path, columns=columns).reset_index(drop=True).persist()
+    assert gap(LogisticRegression().fit(table[["x", "n"]], table["y"]), X[:, [5, 8]], y) < 1e-6
+
+
 def test_each_read_is_one_graph_and_the_scheduler_changes_nothing():
     graphs = []
 

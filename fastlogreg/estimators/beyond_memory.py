@@ -1,4 +1,4 @@
-"""How the estimators fit and predict on batches and on Dask collections."""
+"""How the estimators fit, predict and score on batches and on Dask collections."""
 
 import copy
 import functools
@@ -10,7 +10,7 @@ import numpy as np
 from ..kernels import passes
 from ..read.problem import Problem
 from ..read.schema import check_columns, feature_names
-from ..remote.partitions import Partitions, is_dask, map_rows
+from ..remote.partitions import Partitions, computed_in_line, is_dask, map_rows
 from ..remote.source import Parts, remote_problem
 from ..remote.stream import Stream, is_stream
 from ..sources.matrices import FLOAT32, FLOAT64
@@ -51,7 +51,7 @@ def read_elsewhere(
 def predict_lazily(
     predict: Callable[..., np.ndarray], model: Any, X: Any, offset: Any, output: int
 ) -> Any:
-    """A Dask array of `predict(model, partition, offset, output)` for each partition of X."""
+    """A Dask collection of `predict(model, partition, offset, output)` for each partition of X."""
     is_frame = hasattr(X, "columns")
     if len(X.shape) == 2:  # `map_rows` refuses the others
         names = feature_names(X.columns.tolist()) if is_frame else None
@@ -68,3 +68,26 @@ def predict_lazily(
     frozen = copy.deepcopy(model)  # a later fit must not change a result that is still lazy
     frozen.n_threads = Partitions.n_threads
     return map_rows(functools.partial(predict, frozen, output=output), X, offset, empty)
+
+
+def for_scoring(
+    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any
+) -> tuple[Any, Any, Any]:
+    """The model, y and the weights to score with. Rows in memory leave them as they are.
+
+    A metric would compute Dask's predictions and labels apart, and a shuffle would then pair the
+    wrong rows. So all are computed here at once, and the model answers for X from those margins.
+    """
+    if not is_dask(X):
+        return model, y, sample_weight
+    margins, y, sample_weight = computed_in_line(
+        model.decision_function(X, offset=offset), y=y, sample_weight=sample_weight
+    )
+    margins = margins.reshape(len(margins), -1)
+    link, answering = copy.copy(model), copy.copy(model)
+    link.coef_, link.intercept_ = np.eye(margins.shape[1]), np.zeros(margins.shape[1])
+    link.feature_names_in_, link.categories_, link.uses_offset_ = None, None, False
+    answering._predict = lambda rows, offset, output: (
+        link._predict(margins, None, output) if rows is X else model._predict(rows, offset, output)
+    )
+    return answering, y, sample_weight

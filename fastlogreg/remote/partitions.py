@@ -13,6 +13,7 @@ import numpy as np
 
 from ..sources.source import T
 from .batch import Fingerprint, naming
+from .shuffles import shuffles, warn_if_shuffled_apart
 from .source import Parts
 from .survey import Survey
 
@@ -63,6 +64,7 @@ def _aligned(X: Any, **others: Any) -> list[tuple[Any, ...]]:
         if values is None or np.isscalar(values):
             columns.append([values] * len(sizes))
             continue
+        warn_if_shuffled_apart(X, values, name)
         if not is_dask(values):
             values = da.from_array(np.asanyarray(values), chunks=-1, name=False)
         elif len(_sizes(values)) == len(sizes) and np.isnan(sizes + _sizes(values)).all():
@@ -165,15 +167,47 @@ def _predicted(predict: Callable[[Any, Any], Any], empty: np.ndarray, X: Any, of
     return predict(X, offset).astype(empty.dtype, copy=False) if X.shape[0] else empty
 
 
+def _indexed(predict: Callable[..., np.ndarray], empty: np.ndarray, X: Any, offset: Any) -> Any:
+    import pandas as pd
+
+    values = _predicted(predict, empty, X, offset)
+    if values.ndim == 2:
+        return pd.DataFrame(values, X.index)
+    return pd.Series(values, X.index, object if values.dtype.kind in "OSU" else None)
+
+
 def map_rows(
     predict: Callable[[Any, Any], np.ndarray], X: Any, offset: Any, empty: np.ndarray
 ) -> Any:
-    """A Dask array of `predict(X, offset)` for each partition. `empty` is that of no rows."""
+    """A Dask array of `predict(X, offset)` for each partition. `empty` is that of no rows.
+
+    A shuffled frame gives a series or a frame instead. Dask shuffles once for the columns
+    that it computes together, but again for an array, whose rows would then match nothing.
+    """
     from dask import delayed
 
+    shuffled = shuffles(X) if hasattr(X, "columns") else set()
+    if shuffled and (offset is None or (hasattr(offset, "index") and shuffled & shuffles(offset))):
+        task = functools.partial(_indexed, predict, empty)
+        return X.map_partitions(task, offset, meta=task(X._meta, None))
     shared = delayed(functools.partial(_predicted, predict), traverse=False)
     items = _aligned(X, offset=offset)
     parts = [
         delayed(_on_partition)(index, empty, shared, *item) for index, item in enumerate(items)
     ]
     return _stacked(parts, _sizes(X), empty.shape[1:], empty.dtype)
+
+
+def computed_in_line(lazy: Any, **others: Any) -> list[Any]:
+    """All in memory, from one graph. Computed apart, shuffled rows would come in other orders."""
+    import dask
+
+    for name, values in others.items():
+        if values is not None:
+            warn_if_shuffled_apart(lazy, values, name)
+    given = [lazy, *others.values()]
+    parts = dask.compute(*(_split(values) if is_dask(values) else [] for values in given))
+    return [
+        np.concatenate(list(map(np.asarray, own))) if own else values
+        for own, values in zip(parts, given, strict=True)
+    ]
