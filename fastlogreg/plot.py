@@ -43,7 +43,30 @@ def _legend_beside(ax: Any, lines: list[Any], labels: list[str], title: str | No
 
 
 def loss_curve(model: Any, ax: Any = None) -> Any:
-    """The objective after each iteration or epoch of a fitted model."""
+    """The objective after each iteration or epoch of a fitted model.
+
+    Parameters
+    ----------
+    model : LogisticRegression or LogisticRegressionCV
+        A fitted model.
+    ax : matplotlib.axes.Axes or None, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from sklearn.datasets import load_iris
+    >>> from fastlogreg import LogisticRegression, plot
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> ax = plot.loss_curve(LogisticRegression().fit(X, y), Figure().subplots())
+    >>> ax.get_xlabel()
+    'iteration'
+    """
     check_is_fitted(model, "loss_curve_")
     ax, values = _axes(ax), model.loss_curve_
     ax.plot(np.arange(1, len(values) + 1), values, marker="o" if len(values) <= 40 else None)
@@ -54,10 +77,34 @@ def loss_curve(model: Any, ax: Any = None) -> Any:
 
 
 def odds_ratios(summary: Summary, ax: Any = None, *, max_terms: int = 30) -> Any:
-    """The odds ratios of a `model.summary`, with their intervals where it has them.
+    """The odds ratios of a summary, with their intervals where it has them.
 
-    Of more than `max_terms` terms, those with the largest |z| are shown, or without standard
-    errors those with the largest coefficients. The intercept is not an odds ratio, and is left out.
+    The intercept is not an odds ratio, and is left out.
+
+    Parameters
+    ----------
+    summary : Summary
+        The result of `model.summary`.
+    ax : matplotlib.axes.Axes or None, default=None
+        Where to draw. None makes a new figure.
+    max_terms : int, default=30
+        Of more terms than this, those with the largest absolute z are shown, or without standard
+        errors those with the largest coefficients.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from sklearn.datasets import load_iris
+    >>> from fastlogreg import LogisticRegression, plot
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> summary = LogisticRegression().fit(X, y).summary(X, y)
+    >>> plot.odds_ratios(summary, Figure().subplots(), max_terms=2).get_title()
+    'The 2 strongest of 4 terms'
     """
     if not isinstance(summary, Summary):
         raise TypeError("odds_ratios needs the result of model.summary(X, y).")
@@ -124,10 +171,33 @@ def _in_order(Cs: np.ndarray) -> np.ndarray:
 
 
 def coefficient_path(path: Any, ax: Any = None, *, max_terms: int = 10) -> Any:
-    """Coefficients against C. The `max_terms` that grow largest are named, and the rest are grey.
+    """Coefficients against C.
 
-    `path` is the result of `logistic_regression_path`, or a fitted `LogisticRegressionCV`, whose
-    paths at the chosen `l1_ratio` are averaged over the folds.
+    Parameters
+    ----------
+    path : Path or LogisticRegressionCV
+        The result of `logistic_regression_path`, or a fitted `LogisticRegressionCV`, whose paths
+        at the chosen `l1_ratio` are averaged over the folds.
+    ax : matplotlib.axes.Axes or None, default=None
+        Where to draw. None makes a new figure.
+    max_terms : int, default=10
+        This many of the coefficients that grow largest are named, and the rest are grey.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from sklearn.datasets import load_iris
+    >>> from fastlogreg import logistic_regression_path, plot
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> path = logistic_regression_path(X, y == 2, Cs=10)
+    >>> ax = plot.coefficient_path(path, Figure().subplots(), max_terms=1)
+    >>> ax.get_legend().get_texts()[0].get_text()
+    'petal width (cm)'
     """
     _check_count(max_terms)
     model = None if isinstance(path, tuple) else path
@@ -160,7 +230,29 @@ def coefficient_path(path: Any, ax: Any = None, *, max_terms: int = 10) -> Any:
 
 
 def cv_scores(model: Any, ax: Any = None) -> Any:
-    """The mean held-out score of a fitted `LogisticRegressionCV`, give or take a standard error."""
+    """The mean held-out score against C, give or take a standard error, and the chosen C.
+
+    Parameters
+    ----------
+    model : LogisticRegressionCV
+        A fitted model. Each of its `l1_ratios` gets a curve.
+    ax : matplotlib.axes.Axes or None, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from sklearn.datasets import load_iris
+    >>> from fastlogreg import LogisticRegressionCV, plot
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> plot.cv_scores(LogisticRegressionCV(Cs=5).fit(X, y), Figure().subplots()).get_ylabel()
+    'held-out neg_log_loss'
+    """
     check_is_fitted(model, "scores_", msg="This plot needs a fitted LogisticRegressionCV.")
     order, scores = _in_order(model.Cs_), _by_fold(model, model.scores_)
     scores = scores.reshape(*scores.shape[:3], -1)[:, :, order, 0]  # every class has the same
