@@ -1,5 +1,6 @@
 """Options, profiles and fixtures of the suite."""
 
+import json
 import os
 from functools import lru_cache
 from importlib import metadata
@@ -20,7 +21,9 @@ def pytest_addoption(parser):
     add("--profile", default="quick", choices=list(workloads.SHRINKAGE))
     add("--peers", help="comma-separated; by default all in the full profile")
     add("--rounds", type=int, default=1, help="time even slow contenders this many times")
-    add("--data", help="fit only this .parquet, .csv, .npz or svmlight file")
+    add("--data", help="fit only this .parquet, .csv, .tsv, .npz or svmlight file")
+    example = '{"decimal": ",", "na_values": ["?"]}'
+    add("--read-options", type=json.loads, help=f"for the reader of --data, such as {example}")
     add("--target", default="target", help="the label column of --data")
     add("--seed", type=int, default=0, help="which cases the sweep draws")
     add("--cases", type=int, default=48, help="how many cases the sweep draws")

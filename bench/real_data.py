@@ -94,17 +94,51 @@ def breast_cancer():
     return Problem(scale(X), y)
 
 
-def own_data(path, target):
-    """A Parquet or CSV table, an .npz file with arrays X and y, or an svmlight file."""
-    suffixes = Path(path).suffixes
+def own_data(path, target, read_options=None):
+    """A Parquet or text table, an .npz file with arrays X and y, or an svmlight file."""
+    suffixes = {suffix.lower() for suffix in Path(path).suffixes}
+    options = read_options or {}
     if ".npz" in suffixes:
-        with np.load(path) as arrays:
+        with np.load(path, **options) as arrays:
             return Problem(arrays["X"], arrays["y"])
-    if ".parquet" not in suffixes and ".csv" not in suffixes:
-        X, y = load_svmlight_file(str(path))
+    if suffixes & {".csv", ".tsv"}:
+        # Without a separator, pandas finds it from the first line.
+        table = pd.read_csv(path, **{"sep": None, "engine": "python"} | options)
+    elif ".parquet" in suffixes or Path(path).is_dir():
+        table = pd.read_parquet(path, **options)
+    else:
+        X, y = load_svmlight_file(str(path), **options)
         return Problem(with_int32_indices(X), y)
-    table = pd.read_parquet(path) if ".parquet" in suffixes else pd.read_csv(path)
+    table = table.rename(columns=str)  # those of a file without a header are numbers
     if target not in table:
-        pytest.fail(f"no column {target!r}; give --target one of {list(table)}", pytrace=False)
-    y, _ = pd.factorize(table.pop(target), sort=True)
-    return table_problem(table, y)
+        raise ValueError(f"There is no column {target!r}. Give --target one of {list(table)}.")
+    labels = table.pop(target)
+    return as_fastlogreg_reads(table, labels)
+
+
+def as_fastlogreg_reads(table, labels):
+    """The table as it is, beside the matrix for the peers. A bad table gets the fit's own error."""
+    from fastlogreg import LogisticRegression
+    from fastlogreg.read.categories import Lookup, as_levels
+
+    model = LogisticRegression().fit(table, labels)
+    y = model.classes_.searchsorted(np.asarray(labels))
+    if not hasattr(model, "categories_"):
+        return Problem(np.ascontiguousarray(table, np.float64), y, frame=table)
+    parts = []
+    for j, (_, column) in enumerate(table.items()):
+        if levels := model.categories_.get(j):
+            codes = Lookup(levels).find(as_levels(column.tolist()))
+            parts.append(sparse.eye(len(levels), format="csr")[codes])
+        else:
+            parts.append(sparse.csr_matrix(column.to_numpy(np.float64)[:, None]))
+    return Problem(with_int32_indices(sparse.hstack(parts, format="csr")), y, frame=table)
+
+
+def data_of(option):
+    """What --data names. A file that cannot be used ends the run, since every test needs it."""
+    try:
+        return own_data(option.data, option.target, option.read_options)
+    except (OSError, TypeError, ValueError) as error:
+        advice = "--read-options passes options to the file's reader."
+        pytest.exit(f"Cannot use {option.data}: {error}\n{advice}", pytest.ExitCode.USAGE_ERROR)

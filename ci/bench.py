@@ -1,6 +1,7 @@
 """Set up, run the benchmarks and save the run under .benchmarks/.
 
 python ci/bench.py [quick|full|tiny|sweep] [pytest arguments]
+python ci/bench.py --data FILE [--target COLUMN] [--read-options JSON]
 python ci/bench.py report [saved runs] [--page FILE]
 """
 
