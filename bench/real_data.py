@@ -1,5 +1,6 @@
 """Real data sets, and the user's own."""
 
+import csv
 import gzip
 import os
 from pathlib import Path
@@ -103,7 +104,8 @@ def own_data(path, target, read_options=None):
             return Problem(arrays["X"], arrays["y"])
     if suffixes & {".csv", ".tsv"}:
         # Without a separator, pandas finds it from the first line.
-        table = pd.read_csv(path, **{"sep": None, "engine": "python"} | options)
+        defaults = {"sep": None, "engine": "python", "skipinitialspace": True}
+        table = pd.read_csv(path, **defaults | options)
     elif ".parquet" in suffixes or Path(path).is_dir():
         table = pd.read_parquet(path, **options)
     else:
@@ -139,6 +141,6 @@ def data_of(option):
     """What --data names. A file that cannot be used ends the run, since every test needs it."""
     try:
         return own_data(option.data, option.target, option.read_options)
-    except (OSError, TypeError, ValueError) as error:
+    except (csv.Error, OSError, TypeError, ValueError) as error:
         advice = "--read-options passes options to the file's reader."
         pytest.exit(f"Cannot use {option.data}: {error}\n{advice}", pytest.ExitCode.USAGE_ERROR)

@@ -59,3 +59,14 @@ def test_a_bad_value_ends_the_run(tmp_path, column, value, message):
     table.to_csv(tmp_path / "a.csv", index=False)
     with pytest.raises(pytest.exit.Exception, match=message):
         read(tmp_path / "a.csv")
+
+
+def test_spaces_after_the_separator(tmp_path):
+    (tmp_path / "a.csv").write_text("x, target\n1, no\n2, yes\n")
+    assert read(tmp_path / "a.csv").y.tolist() == [0, 1]
+
+
+def test_an_empty_file_ends_the_run(tmp_path):
+    (tmp_path / "a.csv").touch()
+    with pytest.raises(pytest.exit.Exception, match="Cannot use"):
+        read(tmp_path / "a.csv")
