@@ -11,6 +11,8 @@ def simplified(column: Any) -> Any:
     """
     arrow, dtype = sys.modules["pyarrow"], column.type
     types = arrow.types
+    if types.is_primitive(dtype):
+        return column
     if types.is_dictionary(dtype):
         return _one_dictionary(getattr(column, "chunks", [column])) if len(column) else column
     if types.is_run_end_encoded(dtype):
