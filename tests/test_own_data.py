@@ -12,7 +12,7 @@ from fastlogreg import LogisticRegression
 
 TABLE = pd.DataFrame(
     {
-        "kind": ["a", "b", None] * 10,
+        "kind": ["a", "b", np.nan] * 10,
         "x": np.arange(30) / 4,
         "target": ["no", "yes"] * 15,
     }

@@ -49,7 +49,10 @@ def assert_fits(batches, frame, y):
         (None, pa.array(WORDS)),
         (pa.array(WORDS), pa.array(WORDS[::-1], pa.large_string())),
         (pa.array(WORDS), pa.array(pd.Categorical(WORDS))),
-        (pa.array(WORDS), pa.array(WORDS, pa.string_view())),
+        pytest.param(
+            (pa.array(WORDS), pa.array(WORDS, pa.string_view())),
+            marks=pytest.mark.skipif(pa.cpp_version_info.major < 21, reason="cannot write views"),
+        ),
     ],
 )
 def test_types_are_joined(tmp_path, columns, step):

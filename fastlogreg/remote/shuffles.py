@@ -26,7 +26,7 @@ def shuffles(collection: Any) -> set[str]:
 
 def _is_still_to_run(task: Any) -> bool:
     """Persisted partitions keep their tasks' names, but their order is settled."""
-    return isinstance(task, tuple) or callable(getattr(task, "func", None))
+    return callable(task[0] if isinstance(task, tuple) else getattr(task, "func", None))
 
 
 def warn_if_shuffled_apart(X: Any, values: Any, name: str) -> None:
