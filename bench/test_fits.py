@@ -25,7 +25,7 @@ def pytest_generate_tests(metafunc):
     if option.data:
         own = Workload(
             "own_data",
-            lambda _: real_data.own_data(option.data, option.target),
+            lambda _: real_data.data_of(option),
             profiles=("own data",),
             peer_seconds=120,
         )

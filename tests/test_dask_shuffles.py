@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from sklearn.metrics import get_scorer
 
-from fastlogreg import LogisticRegression
+from fastlogreg import LogisticRegression, LogisticRegressionCV
 from fastlogreg.estimators.beyond_memory import for_scoring
 from tests.reference import gap
 
@@ -90,6 +90,17 @@ def test_scorers(model, table, scoring):
     expected = scorer(model, WHOLE[FEATURES], WHOLE["y"], sample_weight=WHOLE["w"])
     assert scorer(answering, X, y, sample_weight=weights) == pytest.approx(expected)
     assert len(answering.predict(WHOLE[FEATURES][:3])) == 3
+
+
+@pytest.mark.parametrize(
+    "model", [LogisticRegression(), LogisticRegressionCV(Cs=2, scoring="roc_auc")]
+)
+def test_score(model, table):
+    model.fit(WHOLE[FEATURES], WHOLE["y"], offset=WHOLE["w"])
+    lazy, expected = (
+        model.score(t[FEATURES], t["y"], t["w"], offset=t["w"]) for t in (table, WHOLE)
+    )
+    assert lazy == pytest.approx(expected)
 
 
 def test_rows_that_do_not_share_the_shuffle_are_warned_of(model):

@@ -26,7 +26,7 @@ from ..sources.block import Block
 from ..sources.matrices import FLOAT64
 from . import versions
 from .base import LinearModel
-from .beyond_memory import is_elsewhere
+from .beyond_memory import for_scoring, is_elsewhere
 from .logistic import LogisticRegression
 from .parameters import UNSET, InvalidParameterError
 from .path import checked_grid
@@ -341,9 +341,10 @@ uses_offset_, loss_curve_, solver_
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **score_params: Any
     ) -> float:
         """By `scoring`. Under "auto", by scikit-learn's default: accuracy, before its 1.11."""
+        model, y, sample_weight = for_scoring(self, X, y, sample_weight, offset)
         _, for_scorer = self._route("score", sample_weight, score_params)
         scorer = get_scorer(self._scoring(versions.CV_SCORE))
-        return scorer(_bound(self, offset), X, y, **for_scorer)
+        return scorer(_bound(model, offset), X, y, **for_scorer)
 
 
 def _is_default(value: Any) -> bool:

@@ -11,6 +11,7 @@ from ..engine.settings import Settings
 from ..engine.training import train
 from ..read.problem import Problem, from_public
 from ..remote.stream import Stream
+from .beyond_memory import for_scoring
 from .fitted import dense_coef
 from .parameters import firth_strength, strength_and_ratio
 from .partial_fit import PartialFit
@@ -228,5 +229,5 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of `predict`."""
-        predicted = np.asarray(self.predict(X, offset=offset))  # Dask's are lazy
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+        model, y, sample_weight = for_scoring(self, X, y, sample_weight, offset)
+        return accuracy_score(y, model.predict(X, offset=offset), sample_weight=sample_weight)
