@@ -9,7 +9,9 @@ CYCLES_PER_SECOND = 2e9
 # Threads
 PART_COST = 150_000  # less work than this does not repay waking a thread
 LAUNCH_COST = 400_000_000  # Python must regain control this often, to answer Ctrl-C
-TIME_SLICE = 0.01  # seconds that a scheduler may keep a thread waiting
+SPINS_BEFORE_SLEEP = 50_000  # turns of a waiting thread's loop: about a millisecond
+SPINS_BEFORE_YIELD = 128  # a few microseconds
+FAN_OUT = 8  # helpers that one thread wakes, so that 64 threads start in two rounds
 
 # Passes
 CALL_COST = 250_000  # the Python around one pass
