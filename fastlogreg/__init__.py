@@ -4,6 +4,7 @@ from . import plot
 from .estimators.cv import LogisticRegressionCV
 from .estimators.logistic import LogisticRegression
 from .estimators.path import logistic_regression_path
+from .estimators.saving import _new_model as _new_model
 from .functions import (
     binary_cross_entropy,
     categorical_cross_entropy,
@@ -18,6 +19,8 @@ from .inference.separation import SeparationWarning
 from .inference.table import Summary
 from .remote.parquet import parquet_batches
 from .warm_up import warmup
+
+__version__ = "0.2.0"
 
 __all__ = [
     "LogisticRegression",
@@ -37,6 +40,3 @@ __all__ = [
     "softmax",
     "warmup",
 ]
-
-# Saved models name their class by this public path, so that its file is free to move.
-LogisticRegression.__module__ = LogisticRegressionCV.__module__ = __name__

@@ -48,17 +48,68 @@ def _map(function: int, x: np.ndarray, labels: np.ndarray | None = None) -> Any:
 
 
 def sigmoid(z: Any) -> Any:
-    """1 / (1 + exp(-z)): the probability that goes with each margin."""
+    """1 / (1 + exp(-z)): the probability that goes with each margin.
+
+    Parameters
+    ----------
+    z : array-like
+        Margins, or log odds.
+
+    Returns
+    -------
+    ndarray or scalar
+        Probabilities, in the shape and float dtype of `z`.
+
+    Examples
+    --------
+    >>> from fastlogreg import sigmoid
+    >>> sigmoid([-800, 0, 800])
+    array([0. , 0.5, 1. ])
+    """
     return _map(elementwise.SIGMOID, _floats(z))
 
 
 def log_sigmoid(z: Any) -> Any:
-    """log(sigmoid(z)), finite even where the probability underflows."""
+    """log(sigmoid(z)), finite even where the probability underflows.
+
+    Parameters
+    ----------
+    z : array-like
+        Margins, or log odds.
+
+    Returns
+    -------
+    ndarray or scalar
+        Logarithms of probabilities, in the shape and float dtype of `z`.
+
+    Examples
+    --------
+    >>> from fastlogreg import log_sigmoid
+    >>> float(log_sigmoid(-800))
+    -800.0
+    """
     return _map(elementwise.LOG_SIGMOID, _floats(z))
 
 
 def logit(p: Any) -> Any:
-    """log(p / (1 - p)), the inverse of `sigmoid`. Infinite at 0 and 1, and NaN beyond them."""
+    """log(p / (1 - p)), the inverse of `sigmoid`.
+
+    Parameters
+    ----------
+    p : array-like
+        Probabilities. 0 and 1 give infinities, and values beyond them NaN.
+
+    Returns
+    -------
+    ndarray or scalar
+        Log odds, in the shape and float dtype of `p`.
+
+    Examples
+    --------
+    >>> from fastlogreg import logit
+    >>> logit([0, 0.5, 0.9]).round(2)
+    array([-inf,  0. ,  2.2])
+    """
     return _map(elementwise.LOGIT, _floats(p))
 
 
@@ -82,15 +133,49 @@ def _normalise(z: np.ndarray, axis: int | tuple[int, ...] | None, logarithms: bo
 
 
 def softmax(z: Any, axis: int | tuple[int, ...] | None = -1) -> Any:
-    """exp(z) / sum(exp(z)) along `axis`; None means over the whole array.
+    """exp(z) / sum(exp(z)) along an axis.
 
-    A margin of -inf gets probability 0. One of +inf or NaN makes its whole row NaN.
+    Parameters
+    ----------
+    z : array-like
+        Margins. One of -inf gets probability 0. One of +inf or NaN makes its whole row NaN.
+    axis : int, tuple of int or None, default=-1
+        Along which the probabilities sum to 1. None means over the whole array.
+
+    Returns
+    -------
+    ndarray or scalar
+        Probabilities, in the shape and float dtype of `z`.
+
+    Examples
+    --------
+    >>> from fastlogreg import softmax
+    >>> softmax([[0, 0], [800, 0]])
+    array([[0.5, 0.5],
+           [1. , 0. ]])
     """
     return _normalise(_floats(z), axis, False)
 
 
 def log_softmax(z: Any, axis: int | tuple[int, ...] | None = -1) -> Any:
-    """log(softmax(z, axis)), finite even where the probability underflows."""
+    """log(softmax(z, axis)), finite even where the probability underflows.
+
+    Parameters
+    ----------
+    z, axis
+        As for `softmax`.
+
+    Returns
+    -------
+    ndarray or scalar
+        Logarithms of probabilities, in the shape and float dtype of `z`.
+
+    Examples
+    --------
+    >>> from fastlogreg import log_softmax
+    >>> float(log_softmax([800, 0])[1])
+    -800.0
+    """
     return _normalise(_floats(z), axis, True)
 
 
@@ -128,7 +213,20 @@ def binary_cross_entropy(
     y_pred : array-like
         Probabilities of class 1, or margins with `from_logits`.
     from_logits : bool, default=False
+        Whether `y_pred` holds margins, which keeps the loss finite however wrong they are.
     reduction : {"mean", "sum", "none"}, default="mean"
+        How the losses are combined.
+
+    Returns
+    -------
+    scalar or ndarray
+        With "none", a loss for each label.
+
+    Examples
+    --------
+    >>> from fastlogreg import binary_cross_entropy
+    >>> binary_cross_entropy([0, 1], [0.5, 0.9], reduction="none").round(3)
+    array([0.693, 0.105])
     """
     labels, values = _floats(y_true), _predictions(y_pred, from_logits)
     _check_shares(labels, "y_true")
@@ -152,7 +250,20 @@ def categorical_cross_entropy(
     y_pred : array-like of shape (..., n_classes)
         Probabilities, or margins with `from_logits`.
     from_logits : bool, default=False
+        Whether `y_pred` holds margins, which keeps the loss finite however wrong they are.
     reduction : {"mean", "sum", "none"}, default="mean"
+        How the losses are combined.
+
+    Returns
+    -------
+    scalar or ndarray
+        With "none", a loss for each row.
+
+    Examples
+    --------
+    >>> from fastlogreg import categorical_cross_entropy
+    >>> float(categorical_cross_entropy([2], [[0.25, 0.25, 0.5]]).round(3))
+    0.693
     """
     labels, values = _floats(y_true), _predictions(y_pred, from_logits)
     if values.ndim == 0 or labels.shape not in (values.shape, values.shape[:-1]):
@@ -195,19 +306,33 @@ def loss_and_gradient(
     Parameters
     ----------
     X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        As for `LogisticRegression.fit`, in memory.
     y : array-like of shape (n_samples,)
         0 and 1, or class numbers from 0 if `coef` has several rows.
     coef : array-like of shape (n_features,), (1, n_features) or (n_classes, n_features)
+        One row gives a sigmoid, and several a softmax.
     intercept : float or array-like of shape (1,) or (n_classes,), default=0.0
+        One for all rows of `coef`, or one for each.
     sample_weight : array-like of shape (n_samples,) or None, default=None
         Makes the mean a weighted one.
     offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+        Added to the margins.
 
     Returns
     -------
     loss : float
-    coef_gradient : ndarray with the shape and float dtype of `coef`
-    intercept_gradient : scalar or ndarray with the shape of `intercept`
+        The mean over the rows.
+    coef_gradient : ndarray
+        With the shape and float dtype of `coef`.
+    intercept_gradient : scalar or ndarray
+        With the shape of `intercept`.
+
+    Examples
+    --------
+    >>> from fastlogreg import loss_and_gradient
+    >>> loss, by_coef, by_intercept = loss_and_gradient([[1.0], [3.0]], [0, 1], [0.0])
+    >>> round(float(loss), 3), by_coef
+    (0.693, array([-0.5]))
     """
     design, coef, intercept = read_training(X), _floats(coef), _floats(intercept)
     matrix, rows = design.matrix, np.atleast_2d(coef)

@@ -28,10 +28,19 @@ def warmup(
 
     Parameters
     ----------
-    dtypes : of X.
-    layouts : "rows" (C order), "columns" (Fortran order, and data frames) or "sparse".
-    n_classes : 2, and any larger number, which stands for all.
-    solvers : "auto" or "sgd".
+    dtypes : iterable of dtypes, default=(np.float32, np.float64)
+        Those of X.
+    layouts : iterable of str, default=("rows", "columns", "sparse")
+        "rows" is C order, and "columns" is Fortran order and data frames.
+    n_classes : iterable of int, default=(2, 3)
+        Any number above 2 stands for all of them.
+    solvers : iterable of str, default=("auto",)
+        Add "sgd" for its kernels.
+
+    Examples
+    --------
+    >>> from fastlogreg import warmup
+    >>> warmup(dtypes=["float64"], layouts=["rows"], n_classes=[2])
     """
     layouts = list(layouts)
     if unknown := set(layouts) - set(LAYOUTS):

@@ -4,6 +4,8 @@ EXCLUDED = {
     "The array API is not supported.": [
         "test_logistic_regression_array_api_compliance",
         "test_logistic_regression_array_api_warm_start",
+        "test_logistic_regression_cv_array_api_compliance",
+        "test_tags",
     ],
     "Tests a private function or method of scikit-learn's.": [
         "test_consistency_path",
@@ -16,6 +18,7 @@ EXCLUDED = {
     "Expects one solver to refuse a penalty or an input that ours takes.": [
         "test_check_solver_option",
         "test_large_sparse_matrix[*liblinear*",
+        "test_large_sparse_matrix[*newton-cd]",
         "test_large_sparse_matrix[*sag*",
         "test_liblinear_with_large_values",
     ],
@@ -26,12 +29,18 @@ EXCLUDED = {
     "Expects liblinear's result to depend on the seed.": ["test_liblinear_dual_random_state"],
     "Expects liblinear to turn float32 into float64.": ["test_dtype_match[*liblinear*"],
     "Expects a warning that belongs to a deprecation.": [
+        "test_C_deprecated",
+        "test_Cs_deprecated",
+        "test_dual_deprecated",
+        "test_intercept_scaling_deprecated",
         "test_l1_ratio_None_deprecated",
+        "test_liblinear_deprecated",
         "test_logisticregression_warns_with_n_jobs",
         "test_logisticregressioncv_warns_with_use_legacy_attributes",
         "test_lr_penalty_l1ratio_incompatible",
         "test_lr_scoring_warns",
         "test_penalty_deprecated",
+        "test_use_legacy_attributes_deprecated",
     ],
     "Expects callbacks to be refused for liblinear.": [
         "test_logistic_regression_callback_support_warning"

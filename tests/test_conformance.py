@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -36,3 +37,13 @@ def test_scikit_learns_own_tests():
     result = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert int(re.search(r"(\d+) passed", result.stdout)[1]) >= 150
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression, LogisticRegressionCV])
+def test_nothing_public_comes_from_the_parents_own_code(estimator):
+    """Its mixins serve every estimator, but its logistic classes assume their own parameters."""
+    for name in dir(estimator):
+        owner = next(base for base in estimator.__mro__ if name in vars(base))
+        is_code = hasattr(vars(owner)[name], "__get__")
+        if is_code and (name == "__sklearn_tags__" or not name.startswith("_")):
+            assert not owner.__module__.endswith("linear_model._logistic"), name

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import get_scorer, log_loss, roc_auc_score
+from sklearn.metrics import f1_score, get_scorer, log_loss, make_scorer, roc_auc_score
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
@@ -172,7 +173,7 @@ def test_one_warning_for_all_short_folds():
         ({"Cs": 0}, "'Cs'"),
         ({"Cs": [1, np.nan]}, "'Cs'"),
         ({"l1_ratios": [2]}, "l1_ratios"),
-        ({"penalty": "elasticnet"}, "l1_ratios"),
+        ({"penalty": "elasticnet"}, "penalty='elasticnet' needs .* l1_ratios"),
         ({"scoring": "fit"}, "'scoring'"),
         ({"use_legacy_attributes": "no"}, "use_legacy_attributes"),
         ({"cv": []}, "no folds"),
@@ -225,3 +226,58 @@ def test_wide_rows_score_as_separate_fits_on_each_fold(solver, scoring):
     refit = LogisticRegression(C=model.C_, **options).fit(X, y)
     assert_allclose(model.coef_, refit.coef_, atol=1e-5)
     assert_allclose(model.intercept_, refit.intercept_, atol=1e-4)
+
+
+@pytest.mark.parametrize("labels", [["no", "yes"], [1, 2], [False, True], [-1.0, 1.0]])
+@pytest.mark.parametrize("scoring", ["average_precision", "f1", make_scorer(f1_score)])
+def test_the_second_of_two_classes_is_the_positive_one(scoring, labels):
+    X, y = make_data()
+    offset, named = X[:, 0], np.take(labels, y)
+    search, expected = (searched(X, v, {"offset": offset}, scoring=scoring) for v in (named, y))
+    assert_array_equal(search.scores_, expected.scores_)
+    if labels != [1, 2]:  # there scikit-learn's `score` takes the label 1 for it
+        assert search.score(X, named, offset=offset) == expected.score(X, y, offset=offset)
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        make_scorer(f1_score, pos_label="no"),
+        make_scorer(f1_score, labels=["no"], pos_label=None, average="macro"),
+        make_scorer(lambda y, predicted: f1_score(y == "no", predicted == "no")),
+    ],
+)
+def test_a_scorer_that_names_a_class_sees_the_labels(scoring):
+    X, y = make_data()
+    search = searched(X, np.where(y, "yes", "no"), scoring=scoring)
+    assert_allclose(search.scores_, searched(X, 1 - y, scoring="f1").scores_)
+
+
+@pytest.mark.parametrize("kind", ["named", "own metric", "with requests"])
+def test_a_scorer_learns_of_a_class_that_its_fold_lacks(kind):
+    X, y = make_data(300, 4, 3)
+    folds, scoring = [(np.arange(200), np.flatnonzero(y < 2))], get_scorer("neg_log_loss")
+    with config_context(enable_metadata_routing=kind == "with requests"):
+        if kind == "with requests":
+            scoring.set_score_request(sample_weight=False)
+        elif kind == "own metric":
+            scoring = make_scorer(own_loss, response_method="predict_proba")
+            if "labels" not in scoring.get_metadata_routing().score.requests:
+                pytest.skip("this scikit-learn does not list a metric's arguments")
+        search = searched(X, y, cv=folds, scoring=scoring)
+    assert_allclose(search.scores_, searched(X, y, cv=folds).scores_)
+
+
+def own_loss(y_true, y_pred, labels=None):
+    return -log_loss(y_true, y_pred, labels=labels)
+
+
+@pytest.mark.parametrize("scoring", ["auto", "roc_auc", "f1", lambda m, X, y: m.score(X, y)])
+def test_scorers_on_a_record_batch(scoring):
+    X, y = make_data()
+    batch = pa.record_batch({f"x{j}": column.copy() for j, column in enumerate(X.T)})
+    weights = 1.0 + y if isinstance(scoring, str) else None
+    search = searched(batch, pa.array(y), {"sample_weight": weights}, scoring=scoring)
+    assert_allclose(
+        search.scores_, searched(X, y, {"sample_weight": weights}, scoring=scoring).scores_
+    )

@@ -10,21 +10,23 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import linear_model
+from sklearn import config_context, linear_model
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE, SelectFromModel
-from sklearn.metrics import log_loss
+from sklearn.metrics import get_scorer, log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fastlogreg import LogisticRegression, LogisticRegressionCV
+from fastlogreg.estimators.versions import VERSION
 from tests.reference import make_data
 
 X, y = make_data(300, 6, 3)
+SCORING, LOG = ("scoring_train", "train_scores") if VERSION >= (1, 10) else ("scoring", "data")
 BOTH = pytest.mark.parametrize("estimator", [LogisticRegression(), LogisticRegressionCV(Cs=3)])
 EVERY_SOLVER = pytest.mark.parametrize(
     "estimator",
@@ -88,10 +90,10 @@ def test_clone_sparsify_and_saving(estimator, tmp_path):
 @EVERY_SOLVER
 def test_callbacks_and_verbose(estimator, capsys):
     callback = pytest.importorskip("sklearn.callback")
-    monitor = callback.ScoringMonitor(scoring="neg_log_loss")
+    monitor = callback.ScoringMonitor(**{SCORING: "neg_log_loss"})
     model = clone(estimator).set_params(verbose=1).set_callbacks(monitor, callback.ProgressBar())
     model.fit(X, y > 0)
-    rows, printed = monitor.get_logs().data, capsys.readouterr().out
+    rows, printed = getattr(monitor.get_logs(), LOG), capsys.readouterr().out
     names = [row["task_name"] for row in rows]
     assert names.count("iteration") == len(model.loss_curve_) == printed.count("objective") > 0
     assert names.count("candidate") == (6 if hasattr(model, "Cs_") else 0)
@@ -101,10 +103,9 @@ def test_callbacks_and_verbose(estimator, capsys):
 
 @pytest.mark.parametrize("solver", ["auto", "sgd"])
 def test_a_callback_stops_the_fit_and_is_torn_down_after_an_error(solver):
-    pytest.importorskip("sklearn.callback")
     events = []
 
-    class Stop:
+    class Stop(pytest.importorskip("sklearn.callback").FitCallback):
         def setup(self, estimator, context):
             events.append("setup")
 
@@ -122,6 +123,67 @@ def test_a_callback_stops_the_fit_and_is_torn_down_after_an_error(solver):
     with pytest.raises(ValueError, match="overflow"):
         model.fit(X * 1e200, y)
     assert events == ["setup", "teardown"] * 2
+
+
+@pytest.mark.skipif(VERSION < (1, 10), reason="callbacks request metadata from 1.10 on")
+@BOTH
+@config_context(enable_metadata_routing=True)
+def test_callbacks_get_routed_weights_and_a_validation_set(estimator):
+    from sklearn.callback import ScoringMonitor
+
+    weights, (X_val, y_val) = 1.0 + y, make_data(300, 6, 3, seed=1)
+    weighted, plain = (
+        get_scorer("neg_log_loss").set_score_request(sample_weight=use) for use in (True, False)
+    )
+    monitor = ScoringMonitor(scoring_train={"loss": weighted}, scoring_val={"loss": plain})
+    monitor.set_on_fit_task_end_request(X_val=True, y_val=True)
+    model = clone(estimator).set_callbacks(monitor).fit(X, y, weights, X_val=X_val, y_val=y_val)
+    logs = monitor.get_logs()
+    loss = log_loss(y, model.predict_proba(X), sample_weight=weights)
+    assert logs.train_scores[0]["loss"] == pytest.approx(-loss)
+    assert logs.val_scores[0]["loss"] == pytest.approx(weighted(model, X_val, y_val))
+    if hasattr(model, "Cs_"):  # a fold's model is scored on the whole validation set
+        first = next(row for row in logs.val_scores if row["task_name"] == "candidate")
+        path = model.coefs_paths_[0, 0, 0]
+        model.coef_, model.intercept_ = path[:, :-1], path[:, -1]
+        assert first["loss"] == pytest.approx(weighted(model, X_val, y_val))
+
+
+@BOTH
+def test_metadata_that_nothing_takes_is_refused(estimator):
+    with pytest.raises(TypeError, match=r"enable_metadata_routing.*'weights'"):
+        clone(estimator).fit(X, y, weights=y)
+    with config_context(enable_metadata_routing=True), pytest.raises(TypeError, match="weights"):
+        clone(estimator).fit(X, y, weights=y)
+
+
+@BOTH
+def test_weights_are_the_same_with_routing_on(estimator):
+    expected = clone(estimator).fit(X, y, 1.0 + y).coef_
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(clone(estimator).set_fit_request(sample_weight=True))
+        assert_array_equal(pipeline.fit(X, y, sample_weight=1.0 + y)[-1].coef_, expected)
+
+
+def test_a_default_search_in_a_pipeline_and_a_notebook():
+    pipeline = make_pipeline(StandardScaler(), LogisticRegressionCV()).fit(X, y)
+    assert pipeline.score(X, y) == np.mean(pipeline.predict(X) == y)
+    assert "LogisticRegressionCV" in pipeline._repr_html_() and pipeline[-1]._repr_html_()
+
+
+@pytest.mark.filterwarnings("error::FutureWarning")
+@pytest.mark.parametrize("strength", [{"alpha": 49}, {"C": 0.3}, {"alpha": 2, "l1_ratio": 0.5}])
+def test_to_sklearn_refits_to_the_same_model_without_deprecations(strength):
+    model = LogisticRegression(**strength, tol=1e-9, max_iter=10_000).fit(X, y)
+    plain = clone(model.to_sklearn()).fit(X, y)
+    assert_allclose(plain.coef_, model.coef_, atol=1e-4)
+    if VERSION >= (1, 10):
+        assert plain.alpha == strength.get("alpha", 1 / 0.3)
+
+
+def test_to_sklearn_keeps_the_intercept_scaling_that_liblinear_used():
+    model = LogisticRegression(solver="liblinear", intercept_scaling=5).fit(X, y > 0)
+    assert model.to_sklearn().intercept_scaling == 5
 
 
 @EVERY_SOLVER
@@ -152,7 +214,8 @@ def test_to_sklearn_refuses_what_has_no_equivalent():
 @BOTH
 @pytest.mark.parametrize("labels", [y, y.clip(0, 1)])
 def test_onnx_gives_the_same_probabilities(estimator, labels):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # it lags behind scikit-learn
+    runtime = pytest.importorskip("onnxruntime")
     model, rows = clone(estimator).fit(X, labels), X.astype(np.float32)
     graph = skl2onnx.to_onnx(model.to_sklearn(), rows[:1], options={"zipmap": False})
     providers = ["CPUExecutionProvider"]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 from fastlogreg import LogisticRegression, LogisticRegressionCV
 from fastlogreg.estimators import saving
@@ -66,6 +67,43 @@ def test_released_formats_load_whole(path):
         np.testing.assert_allclose(
             model.partial_fit(X, saved["y"]).coef_, saved["resumed_coef"], rtol=1e-6
         )
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_released_formats_gain_what_is_new(path):
+    model = pickle.loads(path.read_bytes())["model"]
+    assert model.gap_ == np.inf
+    assert repr(clone(model)) == repr(model) and "alpha" not in repr(model)
+    assert type(model).__name__ in model._repr_html_()
+    if path.stem == "cv":
+        np.testing.assert_array_equal(model.alpha_, 1 / model.C_)
+        np.testing.assert_array_equal(model.alphas_, 1 / model.Cs_)
+        assert model.to_sklearn().coef_.shape == model.coef_.shape
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_the_one_name_that_saved_models_rely_on(protocol):
+    names = []
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, *name):
+            names.append(name)
+            return super().find_class(*name)
+
+    model = Recorder(io.BytesIO(pickle.dumps(LogisticRegressionCV(alphas=3), protocol))).load()
+    assert type(model) is LogisticRegressionCV and model.alphas == 3
+    assert names == [("fastlogreg", "_new_model")]
+
+
+class Lasso(LogisticRegression):
+    def __init__(self, strength=1.0):
+        super().__init__(alpha=strength, l1_ratio=1)
+        self.strength = strength
+
+
+def test_a_subclass_is_saved_as_itself():
+    model = pickle.loads(pickle.dumps(Lasso(3.0)))
+    assert type(model) is Lasso and model.alpha == 3
 
 
 def test_a_newer_format_is_refused(monkeypatch):

@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import check_is_fitted
 
 from ..engine.settings import Settings
@@ -17,11 +19,17 @@ from .beyond_memory import is_dask, is_elsewhere, predict_lazily, read_elsewhere
 from .explain import Summarises
 from .export import to_sklearn
 from .fitted import dense_coef, schema_of
-from .parameters import check_parameters, gap_for, thread_limit
+from .parameters import check_parameters, gap_for, is_unset, thread_limit
 from .saving import Versioned
 from .versions import Callbacks
 
-OPTIONAL_ATTRIBUTES = ("feature_names_in_", "categories_", "stream_state_")
+OPTIONAL_ATTRIBUTES = (
+    "feature_names_in_",
+    "categories_",
+    "stream_state_",
+    "coefs_paths_",
+    "_narrow_paths",
+)
 
 
 class LinearModel(Summarises, Versioned, Callbacks):
@@ -49,10 +57,11 @@ class LinearModel(Summarises, Versioned, Callbacks):
 
     def _shared_settings(self) -> Settings:
         check_parameters(vars(self), type(self).__name__)
+        scaling = 1.0 if is_unset(self.intercept_scaling) else self.intercept_scaling
         return Settings(
             penalty_factor=self.penalty_factor,
             fit_intercept=bool(self.fit_intercept),
-            intercept_scaling=self.intercept_scaling if self.solver == "liblinear" else None,
+            intercept_scaling=scaling if self.solver == "liblinear" else None,
             gap=gap_for(self.tol),
             max_iter=self.max_iter,
             sgd=self.solver == "sgd",
@@ -125,40 +134,138 @@ class LinearModel(Summarises, Versioned, Callbacks):
         return present(values, output, self.classes_ if output == passes.CLASSES else None)
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Margins, of shape (n_samples,) for two classes and (n_samples, n_classes) for more."""
+        """The margins, `X @ coef_.T + intercept_`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or Dask collection, (n_samples, n_features)
+            With the columns of the fit. A Dask collection gives a lazy Dask array.
+        offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+            Added to the margins. A model that was fitted with an offset needs one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, the log odds of `classes_[1]`.
+
+        Examples
+        --------
+        >>> from fastlogreg import LogisticRegression
+        >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.decision_function([[0], [3]]).round(1)
+        array([-1.4,  1.4])
+        """
         return self._predict(X, offset, passes.MARGINS)
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """The likeliest class of each row. A tie goes to the first."""
+        """The likeliest class of each row. A tie goes to the first.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or Dask collection, (n_samples, n_features)
+            With the columns of the fit. A Dask collection gives a lazy Dask array.
+        offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+            Added to the margins. A model that was fitted with an offset needs one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+
+        Examples
+        --------
+        >>> from fastlogreg import LogisticRegression
+        >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.predict([[0], [3]]).tolist()
+        ['no', 'yes']
+        """
         return self._predict(X, offset, passes.CLASSES)
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or Dask collection, (n_samples, n_features)
+            With the columns of the fit. A Dask collection gives a lazy Dask array.
+        offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+            Added to the margins. A model that was fitted with an offset needs one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> from fastlogreg import LogisticRegression
+        >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.predict_proba([[3]]).round(2)
+        array([[0.19, 0.81]])
+        """
         return self._predict(X, offset, passes.PROBABILITIES)
 
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Logarithms of `predict_proba`, finite even where the probability underflows."""
+        """Logarithms of `predict_proba`, finite even where the probability underflows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or Dask collection, (n_samples, n_features)
+            With the columns of the fit. A Dask collection gives a lazy Dask array.
+        offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+            Added to the margins. A model that was fitted with an offset needs one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> from fastlogreg import LogisticRegression
+        >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> round(model.predict_log_proba([[1000]])[0, 0], -1).item()
+        -960.0
+        """
         return self._predict(X, offset, passes.LOG_PROBABILITIES)
 
     def to_sklearn(self) -> Any:
         """A fitted `LogisticRegression` of scikit-learn's, which predicts the same without Numba.
 
-        Raises a ValueError for a model with categorical columns or an offset.
+        Returns
+        -------
+        sklearn.linear_model.LogisticRegression
+            With the same coefficients, and the penalty in the installed version's own terms.
+
+        Raises
+        ------
+        ValueError
+            For a model with categorical columns or an offset.
+
+        Examples
+        --------
+        >>> from fastlogreg import LogisticRegression
+        >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.to_sklearn().predict([[0], [3]]).tolist()
+        ['no', 'yes']
         """
         check_is_fitted(self, "coef_")
         return to_sklearn(self, self._settings())
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.array_api_support = False
-        tags.classifier_tags.multi_class = not (
-            self.solver == "liblinear" or self.multi_class == "ovr" or getattr(self, "firth", False)
+        # The parent's own tags read parameters whose meaning changes between its releases.
+        tags = BaseEstimator.__sklearn_tags__(self)
+        binary = self.solver == "liblinear" or self.multi_class == "ovr"
+        tags.classifier_tags = ClassifierTags(
+            multi_class=not (binary or getattr(self, "firth", False))
         )
+        tags.estimator_type = "classifier"
+        tags.target_tags.required = tags.input_tags.sparse = True
         return tags
 
 
 def present(values: np.ndarray, output: int, classes: Any) -> np.ndarray:
-    """What `data.block.predict` returned, in scikit-learn's shapes."""
+    """What `sources.block.predict` returned, in scikit-learn's shapes."""
     if output == passes.CLASSES:
         return np.asarray(classes).take(values)
     return values[:, 0] if output == passes.MARGINS and values.shape[1] == 1 else values

@@ -1,40 +1,37 @@
 """`LogisticRegressionCV`."""
 
-import copy
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
-import narwhals.stable.v2 as narwhals
 import numpy as np
-from sklearn import get_config, linear_model
-from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn import linear_model
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
-from sklearn.utils import indexable
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from ..engine.folds import checked_rows
-from ..engine.scoring import METRICS, held_out_scores
-from ..engine.search import Results, Score, Watcher, search
+from ..engine.search import Watcher, search
 from ..engine.settings import Settings
 from ..engine.training import train
 from ..engine.walk import narrowed
-from ..notices import warn
 from ..read.problem import Problem
-from ..read.weights import checked_weights
 from ..sources.block import Block
 from ..sources.matrices import FLOAT64
 from . import versions
 from .base import LinearModel
 from .beyond_memory import is_elsewhere
+from .descriptors import Fallback, plain_attributes
 from .logistic import LogisticRegression
-from .parameters import UNSET, InvalidParameterError
-from .path import checked_grid
-from .progress import Progress, Task
+from .parameters import is_unset
+from .progress import Progress, Task, task_data
+from .routing import route, routing_is_on
+from .scorers import checked_scoring, fold_scorer, score_model, take_rows
+from .strengths import Grid, search_grid
+from .tables import check_room_for_search, search_tables, widened_paths
 
-DEFAULT = ("auto", "warn")  # the second is scikit-learn's word for it
 
-
+@plain_attributes
 class LogisticRegressionCV(LinearModel, linear_model.LogisticRegressionCV):
     """Logistic regression that chooses `C` and `l1_ratio` by cross-validation.
 
@@ -44,6 +41,8 @@ class LogisticRegressionCV(LinearModel, linear_model.LogisticRegressionCV):
     ----------
     Cs : int or array-like, default=10
         The values of C, or their number on a geometric grid from 1e-4 to 1e4.
+    alphas : int or array-like, default=10
+        The same choice as `1 / Cs`, so 0 means no penalty. Set at most one of the two.
     l1_ratios : array-like or None, default="auto"
         The values of `l1_ratio`. By default there is one, which `penalty` names.
     cv : int, splitter, iterable of (train, test) or None, default=None
@@ -65,9 +64,10 @@ random_state, multi_class, n_threads, penalty_factor, categorical_features
 
     Attributes
     ----------
-    C_, l1_ratio_ : float
-        Legacy: repeated for each row of `coef_`.
-    Cs_, l1_ratios_ : ndarray
+    C_, alpha_, l1_ratio_ : float
+        The chosen values. Legacy: repeated for each row of `coef_`.
+    Cs_, alphas_, l1_ratios_ : ndarray
+        The candidates.
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
         Legacy: (n_folds, n_Cs), then n_l1_ratios if they were given; `scores_` is a dict of these
         by class, and `n_iter_` has a first axis of length 1.
@@ -82,12 +82,26 @@ random_state, multi_class, n_threads, penalty_factor, categorical_features
     coef_, intercept_, classes_, coef_names_, n_features_in_, feature_names_in_, categories_, \
 uses_offset_, loss_curve_, solver_
         As for `LogisticRegression`. Coefficients are float64, as in scikit-learn.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastlogreg import LogisticRegressionCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> search = LogisticRegressionCV(Cs=[0.01, 1, 10], use_legacy_attributes=False).fit(X, y)
+    >>> search.C_, search.alpha_
+    (10.0, 0.1)
+    >>> search.scores_.shape
+    (5, 1, 3)
     """
+
+    coefs_paths_ = Fallback("coefs_paths_", widened_paths)
 
     def __init__(
         self,
         *,
         Cs: Any = 10,
+        alphas: Any = 10,
         l1_ratios: Any = "auto",
         fit_intercept: bool = True,
         cv: Any = None,
@@ -110,6 +124,7 @@ uses_offset_, loss_curve_, solver_
         categorical_features: Any = None,
     ) -> None:
         self.Cs = Cs
+        self.alphas = alphas
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
         self.cv = cv
@@ -131,72 +146,41 @@ uses_offset_, loss_curve_, solver_
         self.penalty_factor = penalty_factor
         self.categorical_features = categorical_features
 
+    def __dir__(self) -> list[str]:
+        # scikit-learn's would widen the paths, as would its HTML, which reads all that is listed.
+        unlisted = {"coefs_paths_"} - vars(self).keys()
+        return [name for name in set(object.__dir__(self)) - unlisted if hasattr(self, name)]
+
     def _settings(self) -> Settings:
         """Those of the chosen model."""
         C, l1_ratio = np.ravel(self.C_)[0], np.ravel(self.l1_ratio_)[0]
         l1_ratio = self.penalty == "l1" if l1_ratio is None else l1_ratio
         return self._shared_settings()._replace(C=float(C), l1_ratio=float(l1_ratio))
 
-    def _ratios(self) -> tuple[np.ndarray, bool]:
-        """The values of l1_ratio, and whether they come from `l1_ratios`."""
-        given = self.l1_ratios is not None and not _is_default(self.l1_ratios)
-        if self.penalty is None:
-            raise InvalidParameterError(
-                "The 'penalty' parameter of LogisticRegressionCV cannot be None. Use Cs=[np.inf]."
-            )
-        if self.penalty != "elasticnet" and not (given and self.penalty in UNSET):
-            if given:
-                warn(
-                    "l1_ratios parameter is only used when penalty is 'elasticnet'. "
-                    f"Got (penalty={self.penalty})"
-                )
-            return np.array([float(self.penalty == "l1")]), given and versions.VERSION >= (1, 8)
-        ratios = np.array(self.l1_ratios)
-        valid = ratios.ndim == 1 and ratios.size and ratios.dtype.kind in "iuf"
-        if not valid or not ((ratios >= 0) & (ratios <= 1)).all():
-            raise InvalidParameterError(
-                "l1_ratios must be an array-like of numbers between 0 and 1; "
-                f"got (l1_ratios={self.l1_ratios!r})"
-            )
-        return ratios.astype(np.float64), True
-
-    def _scoring(self, default: str) -> Any:
-        """A scorer's name, or a callable."""
-        if _is_default(self.scoring):
-            return default
-        scoring = "accuracy" if self.scoring is None else self.scoring
-        if not (callable(scoring) or (isinstance(scoring, str) and scoring in get_scorer_names())):
-            raise InvalidParameterError(
-                "The 'scoring' parameter of LogisticRegressionCV must be 'auto', None, a callable "
-                f"or one of sklearn.metrics.get_scorer_names(). Got {scoring!r} instead."
-            )
-        return scoring
-
     def get_metadata_routing(self) -> MetadataRouter:
-        """`fit` routes to the splitter and the scorer, and `score` to the scorer."""
-        scorer = get_scorer(self._scoring("neg_log_loss"))
-        if _is_default(self.scoring) and get_config()["enable_metadata_routing"]:
+        """Where metadata goes while routing is on.
+
+        Returns
+        -------
+        MetadataRouter
+            `fit` routes to the splitter, the scorer and any callbacks, and `score` to the scorer.
+
+        Examples
+        --------
+        >>> from sklearn.model_selection import GroupKFold
+        >>> from fastlogreg import LogisticRegressionCV
+        >>> LogisticRegressionCV(cv=GroupKFold()).get_metadata_routing().consumes("fit", ["groups"])
+        {'groups'}
+        """
+        scorer = get_scorer(checked_scoring(self.scoring, "neg_log_loss"))
+        if is_unset(self.scoring) and routing_is_on():
             scorer.set_score_request(sample_weight=True)
         to_scorer = MethodMapping().add(caller="fit", callee="score")
         return (
-            MetadataRouter(owner=type(self).__name__)
-            .add_self_request(self)
+            versions.own_router(self)
             .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
             .add(scorer=scorer, method_mapping=to_scorer.add(caller="score", callee="score"))
         )
-
-    def _route(self, method: str, sample_weight: Any, params: dict[str, Any]) -> tuple[Any, Any]:
-        """The arguments of the splitter, and of the scorer."""
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, method, **weights, **params)
-            return routed.splitter.get("split", {}), routed.scorer.score
-        if unknown := params.keys() - ({"groups"} if method == "fit" else set()):
-            raise ValueError(
-                f"Passing {sorted(unknown)} to {type(self).__name__}.{method} is only supported if "
-                "enable_metadata_routing=True, which sklearn.set_config sets."
-            )
-        return params, weights
 
     def _split(self, X: Any, problem: Problem, params: dict[str, Any]) -> list[Any]:
         assert isinstance(problem.source, Block)
@@ -220,35 +204,59 @@ uses_offset_, loss_curve_, solver_
         X, y, sample_weight, offset
             As for `LogisticRegression.fit`, in memory.
         **params
-            `groups` for the splitter. With metadata routing, whatever it or the scorer requests.
+            `groups` for the splitter. With metadata routing, whatever it, the scorer or a
+            callback requests.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Raises
+        ------
+        MemoryError
+            Before any fit, if the folds' models would not fit in memory.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.model_selection import GroupKFold
+        >>> from fastlogreg import LogisticRegressionCV
+        >>> X, y = load_iris(return_X_y=True)
+        >>> search = LogisticRegressionCV(cv=GroupKFold(3))
+        >>> search.fit(X, y, groups=np.arange(150) % 6).converged_
+        True
         """
-        settings, Cs = self._shared_settings(), checked_grid(self.Cs)
+        settings, grid = self._shared_settings(), search_grid(self)
         if settings.sgd:
             settings = settings._replace(gap=self.tol)
-        (ratios, has_ratios), scoring = self._ratios(), self._scoring("neg_log_loss")
-        for_splitter, for_scorer = self._route("fit", sample_weight, params)
+        Cs, ratios, scoring = grid.Cs, grid.l1_ratios, checked_scoring(self.scoring, "neg_log_loss")
+        routed = route(self, "fit", sample_weight, params, free=("groups",))
         if is_elsewhere(X, y):
             raise TypeError(
                 "LogisticRegressionCV needs X in memory. Compute it first, or choose C on a sample."
             )
         problem = self._read(X, y, sample_weight, offset, settings._replace(C=Cs.min()).drop_first)
         self._check_multiclass(problem.classes)
-        folds = self._split(X, problem, for_splitter)
+        folds = self._split(X, problem, routed.splitter)
         with_most_l1 = settings._replace(l1_ratio=float(ratios.max()))
         problem = narrowed(problem._replace(dtype=FLOAT64), with_most_l1, Cs, len(folds))
-        block = problem.source
-        assert isinstance(block, Block)
-        data = {"X": X, "y": y, "sample_weight": sample_weight}
+        check_room_for_search(problem, grid, len(folds))
+        data = task_data(X, y, routed)
         task = Task.root(self, len(folds) + bool(self.refit), data)
-        watcher = Watcher(
-            task, self.verbose, partial(self._attributes, problem), partial(_take, data, block)
-        )
-        score = self._scorer(scoring, for_scorer, problem, data, Cs)
+        of_fold = partial(_fold_data, data, problem.source.n_rows)
+        watcher = Watcher(task, self.verbose, partial(self._attributes, problem), of_fold)
+        score = fold_scorer(scoring, routed.scorer, problem, X, partial(self._model, problem, grid))
         results = search(problem, settings, folds, ratios, Cs, score, watcher)
         r, c = results.best(by_fold=not self.refit)
-        C, ratio = (Cs[c[0]], ratios[r[0]]) if self.refit else (Cs[c].mean(), ratios[r].mean())
-        settings = settings._replace(C=float(C), l1_ratio=float(ratio))
-        attributes = self._tables(problem, results, settings, Cs, ratios, has_ratios)
+        voters = slice(1 if self.refit else None)  # for a refit, all folds make the same choice
+        C, alpha = map(float, grid.spellings(grid.strengths[c[voters]].mean()))
+        settings = settings._replace(C=C, l1_ratio=float(ratios[r[voters]].mean()))
+        chosen = {"C_": C, "alpha_": alpha, "l1_ratio_": settings.l1_ratio}
+        legacy = self.use_legacy_attributes
+        legacy = versions.LEGACY_ATTRIBUTES if is_unset(legacy) else bool(legacy)
+        attributes = search_tables(problem, results, grid, chosen, settings.fit_intercept, legacy)
         if self.refit:
             attributes |= self._refit(problem, settings, task)
         else:
@@ -267,32 +275,14 @@ uses_offset_, loss_curve_, solver_
         attributes = self._describe(problem, *problem.to_public(coefficients))
         return {name: value for name, value in attributes.items() if value is not None}
 
-    def _scorer(
-        self, scoring: Any, params: dict[str, Any], problem: Problem, data: Any, Cs: np.ndarray
-    ) -> Score:
-        block = problem.source
-        assert isinstance(block, Block)
-        if isinstance(scoring, str) and scoring in METRICS:
-            weights = checked_weights(params.get("sample_weight"), block.n_rows)
-
-            def score_in_place(rows: np.ndarray, _: float, models: np.ndarray) -> np.ndarray:
-                some = None if weights is None else weights[rows]
-                return held_out_scores(block, rows, some, models, METRICS[scoring])
-
-            return score_in_place
-        scorer = versions.told_of_classes(get_scorer(scoring), problem.classes)
-
-        def score(rows: np.ndarray, l1_ratio: float, models: np.ndarray) -> list[float]:
-            X, y = _take({"X": data["X"]}, block, rows)["X"], block.targets.labels[rows]
-            arguments, scores = _take(params, block, rows), []
-            for C, coefficients in zip(Cs, models, strict=True):
-                model = LogisticRegression(C=C, l1_ratio=l1_ratio, n_threads=block.n_threads)
-                model._adopt(self._attributes(problem, coefficients))
-                offset = block.targets.offsets[rows] if problem.has_offset else None
-                scores.append(scorer(_bound(model, offset), X, problem.classes[y], **arguments))
-            return scores
-
-        return score
+    def _model(
+        self, problem: Problem, grid: Grid, place: int, l1_ratio: float, coefficients: np.ndarray
+    ) -> LogisticRegression:
+        """A fold's model, for a scorer."""
+        strength = {"alpha" if grid.of_alphas else "C": grid.strengths[place]}
+        model = LogisticRegression(**strength, l1_ratio=l1_ratio, n_threads=self._threads())
+        model._adopt(self._attributes(problem, coefficients))
+        return model
 
     def _refit(self, problem: Problem, settings: Settings, task: Task) -> dict[str, Any]:
         progress = Progress(self, partial(self._describe, problem), {}, task)
@@ -303,73 +293,37 @@ uses_offset_, loss_curve_, solver_
         attributes |= {"converged_": fit.converged, "gap_": fit.gap, "n_passes_": fit.n_passes}
         return attributes | {"loss_curve_": progress.values}
 
-    def _tables(
-        self,
-        problem: Problem,
-        results: Results,
-        chosen: Settings,
-        Cs: np.ndarray,
-        ratios: np.ndarray,
-        has_ratios: bool,
-    ) -> dict[str, Any]:
-        """The attributes that describe the search, in scikit-learn's shapes."""
-        shape, n_scores = results.scores.shape, problem.source.n_scores
-        paths = np.empty((*shape, n_scores, problem.width + chosen.fit_intercept))
-        for place in np.ndindex(shape):
-            coef, intercept = problem.to_public(results.coefficients[place])
-            paths[place] = np.column_stack([coef, intercept]) if chosen.fit_intercept else coef
-        grids = {"Cs_": Cs, "l1_ratios_": ratios if has_ratios else np.array([None])}
-        legacy = self.use_legacy_attributes
-        if not (versions.LEGACY_ATTRIBUTES if _is_default(legacy) else legacy):
-            chosen_values = {"C_": chosen.C, "l1_ratio_": chosen.l1_ratio}
-            tables = {"coefs_paths_": paths, "scores_": results.scores, "n_iter_": results.n_iter}
-            return grids | chosen_values | tables
-
-        def arrange(table: np.ndarray) -> np.ndarray:
-            return table.swapaxes(1, 2) if has_ratios else table[:, 0]
-
-        classes = problem.classes[-n_scores:]
-        return grids | {
-            "C_": np.full(n_scores, chosen.C),
-            "l1_ratio_": np.full(n_scores, chosen.l1_ratio if has_ratios else None),
-            "coefs_paths_": {label: arrange(paths[..., k, :]) for k, label in enumerate(classes)},
-            "scores_": {label: arrange(results.scores).copy() for label in classes},
-            "n_iter_": arrange(results.n_iter)[None],
-        }
-
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **score_params: Any
     ) -> float:
-        """By `scoring`. Under "auto", by scikit-learn's default: accuracy, before its 1.11."""
-        _, for_scorer = self._route("score", sample_weight, score_params)
-        scorer = get_scorer(self._scoring(versions.CV_SCORE))
-        return scorer(_bound(self, offset), X, y, **for_scorer)
+        """The score by `scoring`. Under "auto", accuracy, until scikit-learn 1.11 changes that.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for `fit`.
+        **score_params
+            With metadata routing, whatever the scorer requests.
+
+        Returns
+        -------
+        float
+            Higher is better.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from fastlogreg import LogisticRegressionCV
+        >>> X, y = load_iris(return_X_y=True)
+        >>> round(LogisticRegressionCV(Cs=[1], scoring="f1_macro").fit(X, y).score(X, y), 2)
+        0.97
+        """
+        params = route(self, "score", sample_weight, score_params).scorer
+        scoring = checked_scoring(self.scoring, versions.CV_SCORE)
+        return score_model(self, scoring, X, y, offset, params)
 
 
-def _is_default(value: Any) -> bool:
-    return isinstance(value, str) and value in DEFAULT
-
-
-def _take(values: dict[str, Any], block: Block, rows: np.ndarray) -> dict[str, Any]:
-    """Some rows of each value that has one for each row of the block."""
-
-    def take(value: Any) -> Any:
-        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-        if shape[:1] != (block.n_rows,):
-            return value
-        if hasattr(value, "iloc"):  # narwhals refuses pandas' repeated column labels
-            return value.iloc[rows]
-        value = np.asarray(value) if isinstance(value, list | tuple) else indexable(value)[0]
-        table = narwhals.from_native(value, pass_through=True, allow_series=True)
-        return narwhals.to_native(table[rows], pass_through=True)
-
-    return {name: take(value) for name, value in values.items()}
-
-
-def _bound(model: Any, offset: Any) -> Any:
-    """The model with an offset built in, for scorers, which cannot pass one."""
-    if offset is None:
-        return model
-    bound = copy.copy(model)
-    bound._predict = lambda X, _, output: model._predict(X, offset, output)
-    return bound
+def _fold_data(data: dict[str, Any], n_rows: int, rows: np.ndarray) -> dict[str, Any]:
+    """What callbacks are given for a fold's training rows."""
+    metadata = {moment: take_rows(data[moment], n_rows, rows) for moment in ("begin", "end")}
+    return take_rows(data, n_rows, rows) | metadata

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn import linear_model
 
 from ..engine.settings import Settings
+from .strengths import reciprocal
 from .versions import penalty_parameters
 
-SHARED = ("class_weight", "fit_intercept", "intercept_scaling", "max_iter", "random_state", "tol")
+SHARED = ("class_weight", "fit_intercept", "max_iter", "random_state", "tol")
 FITTED = ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_")
 
 
@@ -21,14 +22,17 @@ def to_sklearn(model: Any, settings: Settings) -> linear_model.LogisticRegressio
         )
     if getattr(model, "uses_offset_", False):
         raise ValueError("scikit-learn has no equivalent of a model fitted with an offset.")
-    solver = "saga" if settings.l1_ratio else "lbfgs"
+    parameters = {name: copy.deepcopy(getattr(model, name)) for name in SHARED}
+    parameters["solver"] = "saga" if settings.l1_ratio else "lbfgs"
     if model.solver == "liblinear" and settings.l1_ratio in (0, 1) and np.isfinite(settings.C):
-        solver = "liblinear"
-    plain = linear_model.LogisticRegression(
-        solver=solver,
-        **penalty_parameters(settings.C, settings.l1_ratio),
-        **{name: copy.deepcopy(getattr(model, name)) for name in SHARED},
-    )
+        parameters["solver"] = "liblinear"
+        if settings.intercept_scaling != 1:  # it is deprecated, so pass it only where it matters
+            parameters["intercept_scaling"] = settings.intercept_scaling
+    # The reciprocal of a reciprocal can be a rounding away from what the user gave.
+    alpha = np.ravel(model.alpha_ if hasattr(model, "alpha_") else model.alpha)[0]
+    alpha = alpha if reciprocal(alpha) == settings.C else reciprocal(settings.C)
+    parameters |= penalty_parameters(settings.C, float(alpha), settings.l1_ratio)
+    plain = linear_model.LogisticRegression(**parameters)
     for name in FITTED:
         if hasattr(model, name):
             setattr(plain, name, copy.deepcopy(getattr(model, name)))

@@ -9,15 +9,20 @@ from sklearn.metrics import accuracy_score
 
 from ..engine.settings import Settings
 from ..engine.training import train
+from ..notices import warn
 from ..read.problem import Problem, from_public
 from ..remote.stream import Stream
+from .descriptors import plain_attributes
 from .fitted import dense_coef
-from .parameters import firth_strength, strength_and_ratio
+from .parameters import is_unset
 from .partial_fit import PartialFit
-from .progress import Progress
+from .progress import Progress, task_data
+from .routing import route
+from .strengths import strength_and_ratio
 from .versions import with_callbacks
 
 
+@plain_attributes
 class LogisticRegression(PartialFit, linear_model.LogisticRegression):
     """Logistic regression with scikit-learn's objective and interface, solved exactly.
 
@@ -27,9 +32,11 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
     Parameters
     ----------
     penalty : {"auto", "l2", "l1", "elasticnet", None}, default="auto"
-        "auto" leaves the choice to `l1_ratio` and `C`.
+        "auto" leaves the choice to `l1_ratio`, and to `C` or `alpha`.
     C : float, default=1.0
         The weight of the loss against the penalty. `np.inf` means no penalty.
+    alpha : float, default=1.0
+        The same choice as `1 / C`, so 0 means no penalty. Set at most one of the two.
     l1_ratio : float, default=0.0
         0 is L2, 1 is L1, and anything between is the elastic net.
     dual : bool, default=False
@@ -37,9 +44,11 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
     tol : float, default=1e-4
         The fit ends at a relative gap of `min(100 * tol**2, tol)`, or of `tol` with SGD.
     fit_intercept : bool, default=True
+        Whether the margins have an intercept. Only `solver="liblinear"` penalises it.
     intercept_scaling : float, default=1
         With `solver="liblinear"`, the intercept is penalised as a column of this value would be.
     class_weight : dict, "balanced" or None, default=None
+        Multiplies the loss of each class's rows. "balanced" gives all classes the same total.
     random_state : int, RandomState or None, default=None
         Seeds the shuffling of `solver="sgd"`. The exact solver is deterministic.
     solver : str, default="auto"
@@ -74,15 +83,21 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
     Attributes
     ----------
     coef_ : ndarray of shape (1, n_coefficients) or (n_classes, n_coefficients)
+        One row for two classes. A categorical column has a coefficient for each level.
     intercept_ : ndarray of shape (1,) or (n_classes,)
+        Zero without `fit_intercept`.
     classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
     coef_names_ : ndarray of shape (n_coefficients,)
+        A label for each column of `coef_`.
     n_features_in_ : int
+        The number of columns in X.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had names.
     categories_ : dict
         The levels of each categorical column, by its index. Only if X had any.
     uses_offset_ : bool
+        Whether the fit had an offset.
     converged_ : bool
         Whether `gap_` meets the goal that `tol` sets.
     gap_ : float
@@ -91,12 +106,29 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
     loss_curve_ : list of float
         The objective after each iteration, divided by `C` times the total weight.
     n_iter_ : ndarray of shape (1,)
+        Iterations, counted as for `max_iter`.
     n_passes_ : float
         Rows read, over the number of rows.
     solver_ : str
-        What ran.
+        What ran: "newton", "sgd" or "firth".
     stream_state_ : dict
         What `partial_fit` goes on from. Only with `solver="sgd"`.
+
+    See Also
+    --------
+    LogisticRegressionCV : Chooses the penalty by cross-validation.
+    logistic_regression_path : The model at each of many values of `C`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from fastlogreg import LogisticRegression
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = LogisticRegression().fit(X, y)
+    >>> model.converged_
+    True
+    >>> round(model.score(X, y), 2)
+    0.96
     """
 
     def __init__(
@@ -104,6 +136,7 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         penalty: str | None = "auto",
         *,
         C: float = 1.0,
+        alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
@@ -127,6 +160,7 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -150,10 +184,13 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
 
     def _settings(self) -> Settings:
         shared = self._shared_settings()
-        if self.firth:
-            C, l1_ratio = firth_strength(self)
-        else:
-            C, l1_ratio = strength_and_ratio(self.penalty, self.C, self.l1_ratio)
+        C, l1_ratio = strength_and_ratio(self)
+        for name in "learning_rate", "batch_size":
+            if not (shared.sgd or is_unset(getattr(self, name))):
+                warn(
+                    f"{name} has no effect with solver={self.solver!r}, which takes exact Newton "
+                    f"steps. Pass solver='sgd' to use it, or leave {name} at its default."
+                )
         return shared._replace(
             C=C,
             l1_ratio=l1_ratio,
@@ -166,22 +203,42 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
             shuffle=bool(self.shuffle),
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
-        """Fit the model.
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **params: Any
+    ) -> Self:
+        """Fit the model. A fit that fails leaves an earlier one usable.
 
         Parameters
         ----------
         X : array-like, sparse matrix, data frame or Dask collection, (n_samples, n_features)
+            Text columns are read as categories.
         y : array-like of shape (n_samples,)
+            The labels.
         sample_weight : array-like of shape (n_samples,) or None, default=None
+            Multiplies each row's loss.
         offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
             Added to the margins. The model then needs one to predict, too.
+        **params
+            With metadata routing and scikit-learn 1.10 or later, what the callbacks request.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from fastlogreg import LogisticRegression
+        >>> X, y = [[0], [0], [1], [1]], [0, 1, 0, 1]
+        >>> model = LogisticRegression(alpha=0).fit(X, y, sample_weight=[3, 1, 1, 3])
+        >>> model.coef_.round(2)  # the logarithm of an odds ratio of 9
+        array([[2.2]])
         """
-        settings = self._settings()
+        settings, routed = self._settings(), route(self, "fit", sample_weight, params)
         problem = self._read(X, y, sample_weight, offset, settings.drop_first)
         if not settings.sgd and settings.max_iter:  # later rows or a warm start may use them
             problem = problem.without_empty_columns()
-        return self._fit(problem, settings, {"X": X, "y": y, "sample_weight": sample_weight})
+        return self._fit(problem, settings, task_data(X, y, routed))
 
     def fit_batches(self, batches: Any) -> Self:
         """Fit the model exactly, in a few reads of rows that need not fit in memory.
@@ -191,12 +248,24 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         batches : re-iterable, or a function that returns an iterator
             Of `(X, y)`, `(X, y, sample_weight)` or `(X, y, sample_weight, offset)`, with the same
             batches on every read. See `parquet_batches` for files.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from fastlogreg import LogisticRegression
+        >>> batches = [([[0.0], [1.0]], [0, 0]), ([[2.0], [3.0]], [1, 1])]
+        >>> LogisticRegression().fit_batches(batches).coef_.round(2)
+        array([[0.96]])
         """
         settings = self._settings()
         problem = self._read(
             Stream(batches, self._threads()), None, None, None, settings.drop_first
         )
-        return self._fit(problem, settings, {"X": None, "y": None, "sample_weight": None})
+        return self._fit(problem, settings, {})
 
     @with_callbacks
     def _fit(self, problem: Problem, settings: Settings, data: dict[str, Any]) -> Self:
@@ -227,6 +296,24 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         return from_public(coef, intercept, problem.places)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The accuracy of `predict`."""
+        """The accuracy of `predict`.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            The weighted share of rows whose class is predicted.
+
+        Examples
+        --------
+        >>> from fastlogreg import LogisticRegression
+        >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.score([[0], [3]], ["yes", "yes"])
+        0.5
+        """
         predicted = np.asarray(self.predict(X, offset=offset))  # Dask's are lazy
         return accuracy_score(y, predicted, sample_weight=sample_weight)

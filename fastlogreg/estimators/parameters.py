@@ -8,14 +8,19 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 
-from ..notices import warn
-
-SOLVERS = ("auto", "sgd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
-UNSET = ("auto", "deprecated")  # `penalty` values that leave the choice to `l1_ratio` and `C`
+NEWTON_SOLVERS = ("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky")
+SOLVERS = ("auto", "sgd", "lbfgs", "liblinear", *NEWTON_SOLVERS, "sag", "saga")
+# scikit-learn's defaults for parameters that it is phasing out or about to change.
+PLACEHOLDERS = ("deprecated", "warn")
 
 
 class InvalidParameterError(ValueError, TypeError):
     """Both, as in scikit-learn, so that programs which catch either keep working."""
+
+
+def is_unset(value: Any) -> bool:
+    """Whether a parameter leaves the choice to us."""
+    return isinstance(value, str) and value in ("auto", *PLACEHOLDERS)
 
 
 Rule = tuple[str, Callable[[Any], bool]]
@@ -32,6 +37,10 @@ def _either(first: Rule, second: Rule) -> Rule:
     return f"{first[0]} or {second[0]}", lambda value: first[1](value) or second[1](value)
 
 
+def _or_placeholder(rule: Rule) -> Rule:
+    return rule[0], _either(rule, _one_of(*PLACEHOLDERS))[1]
+
+
 def _number(text: str, test: Callable[[Any], bool], kinds: Any = (float, Real)) -> Rule:
     return text, lambda value: isinstance(value, kinds) and test(value)
 
@@ -42,16 +51,18 @@ def _integer(least: int) -> Rule:
 
 _NONE: Rule = "None", lambda v: v is None
 _BOOLEAN: Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
+_NOT_NEGATIVE = _number("a number of at least 0", lambda v: 0 <= v < math.inf)
 _POSITIVE = _number("a positive number", lambda v: 0 < v < math.inf)
 
 RULES: dict[str, Rule] = {
-    "penalty": _one_of(*UNSET, "l1", "l2", "elasticnet", None),
-    "C": _number("a positive number or np.inf", lambda v: v > 0),
+    "penalty": _or_placeholder(_one_of("auto", "l1", "l2", "elasticnet", None)),
+    "C": _or_placeholder(_number("a positive number or np.inf", lambda v: v > 0)),
+    "alpha": _NOT_NEGATIVE,
     "l1_ratio": _either(_NONE, _number("in [0, 1]", lambda v: 0 <= v <= 1)),
-    "dual": _BOOLEAN,
-    "tol": _number("a number of at least 0", lambda v: 0 <= v < math.inf),
+    "dual": _or_placeholder(_BOOLEAN),
+    "tol": _NOT_NEGATIVE,
     "fit_intercept": _BOOLEAN,
-    "intercept_scaling": _POSITIVE,
+    "intercept_scaling": _or_placeholder(_POSITIVE),
     "class_weight": _either(
         _one_of(None, "balanced"), ("a dict", lambda v: isinstance(v, Mapping))
     ),
@@ -61,7 +72,7 @@ RULES: dict[str, Rule] = {
     ),
     "solver": _one_of(*SOLVERS),
     "max_iter": _integer(0),
-    "multi_class": _one_of(*UNSET, "multinomial", "ovr"),
+    "multi_class": _or_placeholder(_one_of("auto", "multinomial", "ovr")),
     "verbose": _either(_integer(0), _BOOLEAN),
     "warm_start": _BOOLEAN,
     "n_jobs": _either(_NONE, ("a non-zero integer", lambda v: isinstance(v, Integral) and v != 0)),
@@ -71,7 +82,7 @@ RULES: dict[str, Rule] = {
     "shuffle": _BOOLEAN,
     "firth": _BOOLEAN,
     "refit": _BOOLEAN,
-    "use_legacy_attributes": _either(_BOOLEAN, _one_of("auto", "warn")),
+    "use_legacy_attributes": _or_placeholder(_either(_BOOLEAN, _one_of("auto"))),
 }
 
 
@@ -79,46 +90,12 @@ def check_parameters(values: Mapping[str, Any], owner: str) -> None:
     """Check those of `values` that have a rule. Arrays are checked where they are read."""
     for name, value in values.items():
         if name in RULES and not RULES[name][1](value):
+            quoted = isinstance(value, str) and value.lower() == "none" and RULES[name][1](None)
+            cure = f" Write {name}=None, without quotes." if quoted else ""
             raise InvalidParameterError(
                 f"The {name!r} parameter of {owner} must be {RULES[name][0]}. "
-                f"Got {value!r} instead."
+                f"Got {value!r} instead.{cure}"
             )
-
-
-def strength_and_ratio(
-    penalty: str | None, C: float, l1_ratio: float | None
-) -> tuple[float, float]:
-    """The C and l1_ratio that scikit-learn's two ways to name a penalty come to."""
-    if penalty in UNSET:
-        return float(C), float(l1_ratio or 0)
-    if penalty == "elasticnet":
-        if l1_ratio is None:
-            raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
-        return float(C), float(l1_ratio)
-    if l1_ratio and l1_ratio != (penalty == "l1"):
-        warn(
-            f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={penalty})"
-        )
-    if penalty is None and C not in (1, math.inf):
-        warn("Setting penalty=None will ignore the C and l1_ratio parameters")
-    return math.inf if penalty is None else float(C), float(penalty == "l1")
-
-
-def firth_strength(model: Any) -> tuple[float, float]:
-    """C and l1_ratio. Firth's prior takes the place of the default penalty, and joins no other."""
-    conflicts = {
-        "penalty": model.penalty not in (*UNSET, None),
-        "C": model.C not in (1, math.inf),
-        "l1_ratio": bool(model.l1_ratio),
-        "penalty_factor": model.penalty_factor is not None,
-        "solver": model.solver == "sgd",
-    }
-    for name in filter(conflicts.get, conflicts):
-        raise InvalidParameterError(
-            f"firth=True has its own penalty and solver, so it cannot be combined with "
-            f"{name}={getattr(model, name)!r}. Leave {name} at its default."
-        )
-    return math.inf, 0.0
 
 
 def gap_for(tol: float) -> float:

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.metaestimators import available_if
 
 from ..engine.stream import State, advance, new_state
 from ..read.inputs import Design, read_like, read_training
@@ -12,17 +11,12 @@ from ..read.labels import encode_labels
 from ..read.problem import Problem, check_classes, from_public, in_memory
 from ..sources.matrices import FLOAT32, FLOAT64
 from .base import LinearModel
+from .descriptors import SgdMethod
 from .fitted import dense_coef, schema_of
 
 
-def _uses_sgd(estimator: Any) -> bool:
-    if estimator.solver != "sgd":
-        raise AttributeError(f"partial_fit needs solver='sgd', not {estimator.solver!r}.")
-    return True
-
-
 class PartialFit(LinearModel):
-    @available_if(_uses_sgd)
+    @SgdMethod
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> Self:
@@ -34,12 +28,29 @@ class PartialFit(LinearModel):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The batch.
         y : array-like of shape (n_samples,)
             It need not hold every class.
         classes : array-like of shape (n_classes,) or None, default=None
             All classes of the stream. Needed at the first call, and the same at any later one.
         sample_weight : array-like of shape (n_samples,) or None, default=None
+            Multiplies each row's loss.
         offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+            Added to the margins. Later batches and predictions then need one too.
+
+        Returns
+        -------
+        self
+            The model after this batch. Its `gap_` is infinite, since a stream has no end.
+
+        Examples
+        --------
+        >>> from fastlogreg import LogisticRegression
+        >>> model = LogisticRegression(solver="sgd", random_state=0)
+        >>> for _ in range(5):
+        ...     model = model.partial_fit([[0], [1], [2], [3]], [0, 0, 1, 1], classes=[0, 1])
+        >>> model.predict([[0], [3]])
+        array([0, 1])
         """
         settings, fitted = self._settings(), hasattr(self, "classes_") and hasattr(self, "coef_")
         state = (fitted and getattr(self, "stream_state_", None)) or new_state(settings)

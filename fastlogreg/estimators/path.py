@@ -11,7 +11,9 @@ from ..read.inputs import read_training
 from ..read.labels import encode_labels
 from ..read.problem import in_memory
 from .beyond_memory import is_elsewhere
-from .parameters import InvalidParameterError, check_parameters, gap_for
+from .parameters import check_parameters, gap_for
+from .strengths import checked_grid
+from .tables import DROP_EMPTY, check_room
 
 
 class _Models(NamedTuple):
@@ -26,19 +28,6 @@ class Path(_Models):
     """One model for each value of C, in float64."""
 
     gaps: np.ndarray  # beside the tuple, which programs unpack into five names
-
-
-def checked_grid(Cs: Any) -> np.ndarray:
-    """The values of C. A count stands for scikit-learn's grid, from 1e-4 to 1e4."""
-    if isinstance(Cs, Integral) and int(Cs) >= 1:
-        return np.logspace(-4, 4, int(Cs))
-    grid = np.array(Cs)
-    if grid.ndim != 1 or grid.dtype.kind not in "iuf" or not grid.size or not (grid > 0).all():
-        raise InvalidParameterError(
-            "The 'Cs' parameter must be an integer of at least 1 or a list of positive numbers. "
-            f"Got {Cs!r} instead."
-        )
-    return grid.astype(np.float64)
 
 
 def logistic_regression_path(
@@ -77,6 +66,22 @@ n_threads
         A named tuple of `Cs`, `coefs` of shape (n_Cs, 1 or n_classes, n_coefficients),
         `intercepts` of shape (n_Cs, 1 or n_classes), `n_iter` and the coefficients' `names`.
         Its attribute `gaps` holds each model's `gap_`.
+
+    Raises
+    ------
+    MemoryError
+        Before any fit, if `coefs` would not fit in memory.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from fastlogreg import logistic_regression_path
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> path = logistic_regression_path(X, y, Cs=[0.0001, 0.1], l1_ratio=1)
+    >>> path.coefs.shape
+    (2, 1, 30)
+    >>> path.names[path.coefs[0, 0] != 0].tolist()  # the first column to enter
+    ['x23']
     """
     check_parameters(locals(), "logistic_regression_path")
     if is_elsewhere(X, y):
@@ -92,6 +97,7 @@ n_threads
     design = read_training(X, categorical_features, settings._replace(C=grid.min()).drop_first)
     labels = encode_labels(y, n_threads)
     problem = in_memory(design, labels, sample_weight, class_weight, offset, n_threads)
+    check_room(len(grid), problem.source.n_scores, problem.width, "Use fewer Cs." + DROP_EMPTY)
     *models, gaps = fit_path(problem, settings, grid, automatic=isinstance(Cs, Integral))
     path = Path._make([*models, problem.schema.coef_names()])
     path.gaps = gaps

@@ -7,8 +7,15 @@ from typing import Any
 import numpy as np
 
 from ..engine.training import Iteration
+from .routing import Routed
+from .versions import callback_context
 
 Attributes = Callable[[], dict[str, Any]]  # of the model so far, made only if a callback asks
+
+
+def task_data(X: Any, y: Any, routed: Routed) -> dict[str, Any]:
+    """What callbacks are given, with the metadata for the beginning and the end of each task."""
+    return {"X": X, "y": y, "begin": routed.task_begin, "end": routed.task_end}
 
 
 class Task:
@@ -19,11 +26,9 @@ class Task:
 
     @classmethod
     def root(cls, estimator: Any, n_subtasks: int, data: dict[str, Any]) -> "Task":
-        """Begin a fit, whose method needs `with_callbacks`. `data` has X, y and sample_weight."""
-        if not hasattr(estimator, "_skl_callbacks"):
-            return IDLE
-        context = estimator._init_callback_context(max_subtasks=n_subtasks)
-        return cls(estimator, context, data)._begin(None)
+        """Begin a fit, whose method needs `with_callbacks`. `data` is from `task_data`."""
+        context = callback_context(estimator, n_subtasks)
+        return IDLE if context is None else cls(estimator, context, data)._begin(None)
 
     def subtask(
         self,
@@ -39,22 +44,25 @@ class Task:
         return Task(self._estimator, context, data() if data else self._data)._begin(attributes)
 
     def _begin(self, attributes: Attributes | None) -> "Task":
-        self._context.call_on_fit_task_begin(**self._arguments(attributes))
+        self._context.call_on_fit_task_begin(**self._arguments("begin", attributes))
         return self
 
     def end(self, attributes: Attributes | None = None) -> bool:
         """Whether a callback asks to stop."""
-        if self is IDLE:
+        if self._context is None:
             return False
-        return self._context.call_on_fit_task_end(**self._arguments(attributes))
+        return self._context.call_on_fit_task_end(**self._arguments("end", attributes))
 
-    def _arguments(self, attributes: Attributes | None) -> dict[str, Any]:
-        weights = self._data.get("sample_weight")
+    def abandon(self) -> None:
+        """End a task that proved needless. As in scikit-learn, it gets no data and no model."""
+        Task(self._estimator, self._context, {}).end()
+
+    def _arguments(self, moment: str, attributes: Attributes | None) -> dict[str, Any]:
         return {
             "estimator": self._estimator,
             "X": self._data.get("X"),
             "y": self._data.get("y"),
-            "metadata": None if weights is None else {"sample_weight": weights},
+            "metadata": self._data.get(moment) or None,
             "reconstruction_attributes": attributes,
         }
 
@@ -74,7 +82,7 @@ class Progress:
     ) -> None:
         """`describe` gives the fitted attributes for a `coef_` and an `intercept_`.
 
-        `data` has X, y and sample_weight. With a `parent`, this is the refit that ends a search.
+        `data` is from `task_data`. With a `parent`, this is the refit that ends a search.
         """
         self.values: list[float] = []
         self._verbose, self._start = estimator.verbose, time.perf_counter()
@@ -109,5 +117,5 @@ class Progress:
         """`attributes` are those that the estimator does not have yet."""
         if not np.isnan(gap):
             self._print(f"proved a gap of at most {gap:.1e}")
-        self._iteration.end()
+        self._iteration.abandon()
         self._fit.end(lambda: attributes or {})

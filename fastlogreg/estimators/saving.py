@@ -1,12 +1,33 @@
 """The saved form of a model: its parameters and fitted attributes, as plain data, and a version."""
 
+import functools
+import importlib
+import inspect
+import math
 from typing import Any
+
+from .strengths import reciprocal
 
 FORMAT_VERSION = 1
 KEY = "_fastlogreg_format"
+PACKAGE = "fastlogreg"
+
+
+def _new_model(name: str) -> Any:
+    """A blank estimator, for a pickle to fill. Saved models call this, so never rename it."""
+    return object.__new__(getattr(importlib.import_module(PACKAGE), name))
+
+
+# Pickles name only the package, so that every file is free to move.
+_new_model.__module__ = PACKAGE
 
 
 class Versioned:
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if not type(self).__module__.startswith(f"{PACKAGE}."):  # a program's own subclass
+            return super().__reduce_ex__(protocol)
+        return _new_model, (type(self).__name__,), self.__getstate__()
+
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), KEY: FORMAT_VERSION}  # type: ignore[dict-item]
 
@@ -16,4 +37,22 @@ class Versioned:
                 f"This model was saved in format {state[KEY]}, and this fastlogreg reads formats "
                 f"up to {FORMAT_VERSION}. Upgrade fastlogreg."
             )
-        vars(self).update({name: value for name, value in state.items() if name != KEY})
+        vars(self).update(_added_since(type(self), state) | state)
+        del vars(self)[KEY]
+
+
+def _added_since(estimator: type, state: dict[str, Any]) -> dict[str, Any]:
+    """Values for what a model from an earlier release lacks."""
+    added = dict(_defaults(estimator))
+    if "converged_" in state:
+        added["gap_"] = math.inf
+    if "C_" in state:
+        added |= {"alpha_": reciprocal(state["C_"]), "alphas_": reciprocal(state["Cs_"])}
+    return added
+
+
+@functools.cache
+def _defaults(estimator: type) -> dict[str, Any]:
+    """Those of our own class, since a subclass may have hidden some of its parameters."""
+    ours = next(base for base in estimator.__mro__ if base.__module__.startswith(f"{PACKAGE}."))
+    return {name: value.default for name, value in inspect.signature(ours).parameters.items()}

@@ -1,17 +1,19 @@
 """Everything that depends on the installed scikit-learn's version."""
 
-import copy
-import inspect
 import math
 from typing import Any
 
-import numpy as np
 import sklearn
+from sklearn.utils.metadata_routing import MetadataRouter
 
 VERSION = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 
-LEGACY_ATTRIBUTES = VERSION < (1, 10)  # the default of `use_legacy_attributes`
-CV_SCORE = "accuracy" if VERSION < (1, 11) else "neg_log_loss"  # its default `score`
+# What its LogisticRegressionCV does by default.
+LEGACY_ATTRIBUTES = VERSION < (1, 10)
+GRID_OF_ALPHAS = VERSION >= (1, 10)
+CV_SCORE = "accuracy" if VERSION < (1, 11) else "neg_log_loss"
+
+ROUTES_TO_CALLBACKS = VERSION >= (1, 10)
 
 if VERSION >= (1, 9):
     from sklearn.callback import CallbackSupportMixin, with_callbacks
@@ -29,8 +31,29 @@ else:
         return method
 
 
-def penalty_parameters(C: float, l1_ratio: float) -> dict[str, Any]:
+def callback_context(estimator: Any, n_subtasks: int) -> Any:
+    """The root of a fit's tasks, or None without callbacks. scikit-learn has no public way."""
+    if not hasattr(estimator, "_skl_callbacks"):
+        return None
+    return estimator._init_callback_context(max_subtasks=n_subtasks)
+
+
+def own_router(estimator: Any) -> MetadataRouter:
+    """Routes metadata to the estimator itself, and to any callbacks."""
+    if ROUTES_TO_CALLBACKS:
+        return CallbackSupportMixin.get_metadata_routing(estimator)
+    return MetadataRouter(owner=type(estimator).__name__).add_self_request(estimator)
+
+
+def lists_lone_ratio(given: bool) -> bool:
+    """Whether a search's attributes name an l1_ratio that `l1_ratios` did not choose."""
+    return VERSION >= (1, 10) or (given and VERSION >= (1, 8))
+
+
+def penalty_parameters(C: float, alpha: float, l1_ratio: float) -> dict[str, Any]:
     """How scikit-learn's LogisticRegression is told of a penalty without a warning."""
+    if VERSION >= (1, 10):
+        return {"alpha": alpha, "l1_ratio": l1_ratio}
     if VERSION >= (1, 8):
         return {"C": C, "l1_ratio": l1_ratio}
     if math.isinf(C):
@@ -38,21 +61,3 @@ def penalty_parameters(C: float, l1_ratio: float) -> dict[str, Any]:
     if 0 < l1_ratio < 1:
         return {"C": C, "penalty": "elasticnet", "l1_ratio": l1_ratio}
     return {"C": C, "penalty": "l1" if l1_ratio else "l2"}
-
-
-def told_of_classes(scorer: Any, classes: np.ndarray) -> Any:
-    """A scorer whose metric knows all classes, since a fold may lack some.
-
-    LogisticRegressionCV does this from 1.8 on. Scorers have no public way to add an argument.
-    """
-    if not hasattr(scorer, "_score_func"):
-        return scorer
-    accepted = inspect.signature(scorer._score_func).parameters
-    if "labels" not in accepted:
-        return scorer
-    known: dict[str, Any] = {"labels": classes}
-    if VERSION >= (1, 8) and len(classes) == 2 and "pos_label" in accepted:
-        known["pos_label"] = classes[1]
-    scorer = copy.copy(scorer)
-    scorer._kwargs = known | scorer._kwargs
-    return scorer

@@ -23,6 +23,8 @@ Function = Callable[..., Any]
 # No reference counts: they are atomic, so threads that share an array would contend.
 OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "_nrt": False}
 
+TARGET = cpu_target.target_context.codegen().magic_tuple()  # its triple, name and features
+
 
 class _Unfinished(JITCodeLibrary):
     """Code that is only ever linked into a launch, which optimises it and makes machine code.
@@ -99,8 +101,7 @@ def generic(declaration: Function) -> Any:
 def _build_fingerprint() -> str:
     paths = sorted(Path(__file__).parents[1].rglob("*.py"))
     sources = b"".join(path.read_bytes() for path in paths)
-    target = cpu_target.target_context.codegen().magic_tuple()
-    return f"{hashlib.sha256(sources).hexdigest()} {target} {config.BOUNDSCHECK}"
+    return f"{hashlib.sha256(sources).hexdigest()} {TARGET} {config.BOUNDSCHECK}"
 
 
 class VariantCache(NullCache):

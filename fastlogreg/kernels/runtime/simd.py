@@ -10,10 +10,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+from .compilation import TARGET
+
+_FEATURES = TARGET[2]
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
 HAS_MASKS = "+avx512bw" in _FEATURES  # loading part of a register is then as quick as all of it
 INT32 = ir.IntType(32)
