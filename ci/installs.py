@@ -6,9 +6,10 @@ from pathlib import Path
 from environment import ROOT, install, run
 
 USE = """
-import importlib.resources, sys
+import importlib.metadata, importlib.resources, sys
 import fastlogreg
 assert fastlogreg.__file__.startswith(sys.prefix)
+assert importlib.metadata.version("fastlogreg") == fastlogreg.__version__
 assert (importlib.resources.files("fastlogreg") / "py.typed").is_file()
 model = fastlogreg.LogisticRegression().fit([[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1])
 assert model.predict([[0.0], [3.0]]).tolist() == [0, 1]

@@ -7,15 +7,18 @@ permissions:
 
 jobs:
   check:
-    runs-on: ubuntu-latest
+    runs-on: ${{ matrix.os }}
     strategy:
       fail-fast: false
       matrix:
         include:
-          - {python: "3.11", script: ci/test.py}
-          - {python: "3.11", script: ci/installs.py}
-          - {python: "3.11", script: ci/versions.py oldest}
-          - {python: "3.13", script: ci/versions.py newest}
+          - {os: ubuntu-latest, python: "3.11", script: ci/test.py}
+          - {os: ubuntu-latest, python: "3.11", script: ci/avx2.py}
+          - {os: ubuntu-latest, python: "3.11", script: ci/installs.py}
+          - {os: ubuntu-latest, python: "3.11", script: ci/versions.py oldest}
+          - {os: ubuntu-latest, python: "3.14", script: ci/versions.py newest}
+          - {os: macos-latest, python: "3.13", script: ci/test.py}
+          - {os: windows-latest, python: "3.13", script: ci/test.py}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
