@@ -67,6 +67,13 @@ def a_forked_child_starts_threads_of_its_own():
             children.apply(meet, (3, 3))
 
 
+def the_table_outlives_its_pool_as_the_threads_do():
+    seat = parallel._pool().first_seat
+    parallel._pool.cache_clear()
+    others = [np.full(pool.N_SEATS * pool.SEAT_BYTES, 255, np.uint8) for _ in range(100)]
+    assert others and ctypes.c_int64.from_address(seat + pool.OWN_ADDRESS).value == seat
+
+
 def no_signal_is_lost_by_threads_that_sleep_at_once():
     parallel._pool.cache_clear()
     pool.SPINS_BEFORE_SLEEP = 0
@@ -86,5 +93,6 @@ if __name__ == "__main__":
     all_threads_work_and_idle_ones_sleep_and_wake()
     a_failure_on_any_thread_is_raised()
     a_forked_child_starts_threads_of_its_own()
+    the_table_outlives_its_pool_as_the_threads_do()
     no_signal_is_lost_by_threads_that_sleep_at_once()
     nobody_waits_for_threads_that_could_not_be_started()

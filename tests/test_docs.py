@@ -64,7 +64,7 @@ PUBLIC = {
     + [getattr(cls, name) for cls in ESTIMATORS for name in dir(cls) if name[0] != "_"]
     if callable(value) and value.__module__.startswith(OURS)
 }
-del PUBLIC["Summarises.summary"]
+PUBLIC.pop(fastlogreg.LogisticRegression.summary.__qualname__, None)
 
 
 @pytest.mark.parametrize("test", DOCTESTS, ids=lambda test: test.name)

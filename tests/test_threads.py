@@ -112,7 +112,8 @@ def test_our_limit_on_blas_is_not_read_back_from_openmp():
 
 
 def test_blas_limits():
-    python("-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", "tests/blas_checks.py")
+    command = "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", "tests/blas_checks.py"
+    python(*command, OPENBLAS_NUM_THREADS="2", OMP_NUM_THREADS="2")
 
 
 def test_long_passes_are_cut_into_launches(monkeypatch):
