@@ -4,8 +4,6 @@ They were measured on an AMD EPYC with AVX-512. They only choose between methods
 parts, so a value that is wrong for another machine costs time there, and never accuracy.
 """
 
-CYCLES_PER_SECOND = 2e9
-
 # Threads
 PART_COST = 150_000  # less work than this does not repay waking a thread
 LAUNCH_COST = 400_000_000  # Python must regain control this often, to answer Ctrl-C

@@ -24,7 +24,7 @@ class Meet(NamedTuple):
 
 
 @work.register(Meet)
-def meet_parts(job, queue, team):
+def meet_parts(job, queue):
     n_parts, part = len(job.counts) - 1, next_part(queue)
     while part < n_parts:
         increment(address_of(job.counts, n_parts))

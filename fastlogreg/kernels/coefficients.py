@@ -6,7 +6,7 @@ import numpy as np
 
 from .runtime.compilation import inlined
 from .runtime.memory import add_to, at, load, load_up_to, release, scratch, store, store_up_to
-from .runtime.parallel import Team, count_parts, next_part, run, work
+from .runtime.parallel import count_parts, next_part, run, work
 from .runtime.simd import lanes, splat, total
 
 
@@ -27,7 +27,7 @@ class Descend(NamedTuple):
 
 
 @work.register(Descend)
-def sweep(job: Descend, queue: Any, team: Team) -> None:
+def sweep(job: Descend, queue: Any) -> None:
     for _ in range(job.n_sweeps):
         for j in range(len(job.point)):
             curvature, old = at(job.hessian, (j, j)), at(job.point, j)
@@ -49,7 +49,7 @@ class Scale(NamedTuple):
 
 
 @work.register(Scale)
-def scale_parts(job: Scale, queue: Any, team: Team) -> None:
+def scale_parts(job: Scale, queue: Any) -> None:
     (n_rows, n_scores), n_parts, out = job.gradient.shape, len(job.shifts), job.out
     row, share = scratch(out, 1, job.shifts.shape[1]), 1 / n_scores
     part = next_part(queue)
@@ -104,5 +104,5 @@ class CentredDiagonal(NamedTuple):
         n_parts = count_parts(cost, 16)
         shifts, products = np.zeros((n_parts, gradient.shape[1] + 64)), np.zeros(n_parts)
         job = Scale(gradient, self.means, self.factors, out, self.balanced, shifts, products)
-        run(job, n_parts, self.n_threads, cost=cost)
+        run(job, n_parts, self.n_threads)
         return job

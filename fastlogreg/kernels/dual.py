@@ -12,7 +12,7 @@ from . import links
 from .passes import Model, Scan, load_tile, row_at
 from .runtime.compilation import inlined
 from .runtime.memory import add_to, at, load_up_to, release, store
-from .runtime.parallel import Team, work
+from .runtime.parallel import work
 from .runtime.simd import lanes, splat, total
 from .sparse import entries
 from .tiles import Tile, add_columns, new_tile
@@ -43,7 +43,7 @@ def _squared_length(data: Any, tile: Tile) -> float:
 
 
 @work.register(Ascend)
-def ascend(job: Ascend, queue: Any, team: Team) -> None:
+def ascend(job: Ascend, queue: Any) -> None:
     scan, guesses, n_scores = job.scan, job.guesses, job.link.n_scores
     tile = new_tile(scan.shape, n_scores, scan.centre, False)
     for position in range(scan.begin, scan.end):

@@ -11,7 +11,7 @@ from .elementary import exp_minus, log, log1p
 from .links import sigmoid_of, softplus_of
 from .runtime.compilation import inlined
 from .runtime.memory import at, load, load_up_to, release, scratch, store, store_up_to
-from .runtime.parallel import Team, next_part, work
+from .runtime.parallel import next_part, work
 from .runtime.simd import (
     call_llvm,
     emit,
@@ -81,7 +81,7 @@ def _mixed(label: Any, loss_of_one: Any, loss_of_zero: Any) -> Any:
 
 
 @work.register(Map)
-def map_parts(job: Map, queue: Any, team: Team) -> None:
+def map_parts(job: Map, queue: Any) -> None:
     function, out = job.function, job.out
     part = next_part(queue)
     while part < job.n_parts:
@@ -127,7 +127,7 @@ def _gather_rows(job: Normalise, begin: int, stop: int) -> None:
 
 
 @work.register(Normalise)
-def normalise_parts(job: Normalise, queue: Any, team: Team) -> None:
+def normalise_parts(job: Normalise, queue: Any) -> None:
     values, width, out = job.values, job.width, job.out
     n_rows, step = len(out) // width, lanes(out)
     powers, zeros = scratch(out, 1, width + step), splat(0, out)

@@ -14,7 +14,7 @@ from .passes import Model, Scan, load_tile, tile_count
 from .rows import Rows
 from .runtime.compilation import generic, inlined, kernel
 from .runtime.memory import add_to, at, release, store
-from .runtime.parallel import Team, work
+from .runtime.parallel import work
 from .sparse import Sparse
 from .table import Table
 from .tiles import Tile, add_columns, new_tile, stage
@@ -136,7 +136,7 @@ def _descend(state: State, n_used: int, rate: float) -> None:
 
 
 @work.register(Epoch)
-def take_steps(job: Epoch, queue: Any, team: Team) -> None:
+def take_steps(job: Epoch, queue: Any) -> None:
     scan, link, targets, model, gradient, residuals, state, batch_size, rate, _, _ = job
     X, centre, shape, starts, run, first, end, _ = scan
     shrinkage, steps, used, n_scores = state.shrinkage, state.steps, state.used, state.n_scores

@@ -9,7 +9,7 @@ import numpy as np
 
 from .runtime.compilation import inlined, kernel
 from .runtime.memory import add_to, at, store
-from .runtime.parallel import Team, next_part, work
+from .runtime.parallel import next_part, work
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well
 
@@ -76,7 +76,7 @@ def _compare_with_two(job: Match, begin: int, end: int, counts: Any) -> None:
 
 
 @work.register(Match)
-def match_parts(job: Match, queue: Any, team: Team) -> None:
+def match_parts(job: Match, queue: Any) -> None:
     n_rows, n_parts = len(job.words), len(job.counts)
     part = next_part(queue)
     while part < n_parts:
@@ -95,7 +95,7 @@ class Tally(NamedTuple):
 
 
 @work.register(Tally)
-def tally_parts(job: Tally, queue: Any, team: Team) -> None:
+def tally_parts(job: Tally, queue: Any) -> None:
     n_rows, n_parts = len(job.codes), len(job.totals)
     part = next_part(queue)
     while part < n_parts:

@@ -8,7 +8,7 @@ from . import links
 from .links import line_total
 from .runtime.compilation import inlined, kernel
 from .runtime.memory import add_to, at, load, release, store
-from .runtime.parallel import Team, next_part, work
+from .runtime.parallel import next_part, work
 from .runtime.simd import lanes, splat
 from .targets import stage_targets
 from .tiles import Tile, TileShape, add_columns, add_gram, add_margins, new_tile, stage
@@ -139,7 +139,7 @@ def _replace_curvatures(squares: int, tile: Tile, count: int, n_scores: int) -> 
 
 
 @work.register(Sum)
-def sum_parts(job: Sum, queue: Any, team: Team) -> None:
+def sum_parts(job: Sum, queue: Any) -> None:
     scan, n_scores, totals = job.scan, job.link.n_scores, job.totals
     tile = new_tile(scan.shape, n_scores, scan.centre, job.grams.size > 0)
     turn = next_part(queue)
@@ -181,7 +181,7 @@ def _write_classes(margins: Any, n_scores: int, count: int, classes: Any, begin:
 
 
 @work.register(Predict)
-def predict_parts(job: Predict, queue: Any, team: Team) -> None:
+def predict_parts(job: Predict, queue: Any) -> None:
     scan, n_scores = job.scan, job.link.n_scores
     tile = new_tile(scan.shape, n_scores, scan.centre, False)
     part = next_part(queue)

@@ -44,11 +44,12 @@ class Point(NamedTuple):
 
     def with_squares(self) -> "Point":
         """The same point, of an objective that knows its `squares`."""
-        if self.objective.squares is not None:
+        objective, source = self.objective, self.objective.source
+        if objective.squares is not None:
             return self
-        return self._replace(
-            objective=self.objective.evaluate(self.coefficients, Detail.SQUARES).objective
-        )
+        objective.meter.rows += source.n_rows
+        squares = source.squares(objective.centre, objective.precision)
+        return self._replace(objective=replace(objective, squares=squares))
 
     def slope(self, step: np.ndarray) -> float:
         """The one-sided derivative on leaving along `step`."""

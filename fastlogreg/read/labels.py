@@ -75,7 +75,7 @@ def class_totals(labels: Labels, weights: np.ndarray | None, n_threads: int | No
     n_classes, cost = len(labels.classes), 3 * len(weights)
     totals = np.zeros((count_parts(cost), 4, n_classes + 8))
     job = kernel.Tally(read_only(labels.codes), read_only(weights), totals)
-    run(job, len(totals), n_threads, cost=cost)
+    run(job, len(totals), n_threads)
     return totals.sum(axis=(0, 1))[:n_classes]
 
 

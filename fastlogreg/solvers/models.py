@@ -188,7 +188,7 @@ class Diagonal(Model):
         return np.maximum(variances, floor, where=self.penalty.l2 > 0, out=variances.copy())
 
     def solve(self, right: np.ndarray, face: np.ndarray | None = None) -> np.ndarray:
-        if face is None:
+        if face is None or self.penalty.is_smooth:
             return self._centred.solve(right)
         return self._centred._replace(factors=self._centred.factors * face).solve(right)
 

@@ -65,7 +65,10 @@ def minimise(
         stopped = used >= n_iter + 1 and tell()
         n_iter = int(used)
         last = stopped or used >= max_iter
-        verdict, certificate = rule.judge(point, model, proposal, last or stuck)
+        verdict, certificate = Verdict.STEP, UNPROVED
+        if last or stuck or rule.is_due(point, model, proposal):
+            point = point.with_squares() if rule.proves else point
+            verdict, certificate = rule.judge(point, model, proposal, last or stuck)
         if verdict == Verdict.DONE or stopped or (last and verdict == Verdict.STEP):
             status = Status.STOPPED if stopped else Status.OUT_OF_ITERATIONS
             status = Status.CONVERGED if verdict == Verdict.DONE else status
@@ -154,4 +157,5 @@ def _detail(point: Point, model: Model, rule: Rule, n_steps: int) -> Detail:
             return Detail.HESSIAN
         if n_steps == 2 and _is_remade(model):
             return model.origin.detail
-    return Detail.SQUARES if rule.proves and objective.squares is None else Detail.GRADIENT
+    wanted = rule.proves and objective.squares is None and objective.shape[1] == 1
+    return Detail.SQUARES if wanted else Detail.GRADIENT

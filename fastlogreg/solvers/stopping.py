@@ -27,7 +27,7 @@ from ..sources.matrices import FLOAT32, FLOAT64
 from ..sources.source import Detail
 from . import curvature, planning
 from .linear import TINY, Factor, conjugate_residuals
-from .models import Diagonal, Hessian, Model, Proposal, ridge_at
+from .models import Hessian, Model, Proposal, ridge_at
 from .truncated import Truncated
 
 FINEST = 1e-11  # a finer relative gap is pursued, but need not be proved
@@ -74,6 +74,10 @@ class Rule(ABC):
     @abstractmethod
     def goal(self, point: Point) -> float:
         """The forecast at which the rule expects to be met."""
+
+    def is_due(self, point: Point, model: Model, proposal: Proposal) -> bool:
+        """Whether the point is worth judging."""
+        return True
 
     @abstractmethod
     def judge(
@@ -132,22 +136,20 @@ class Proved(Rule):
     def goal(self, point: Point) -> float:
         return min(self._gap * point.value / 8, self._retry_below)
 
-    def judge(
-        self, point: Point, model: Model, proposal: Proposal, last: bool
-    ) -> tuple[Verdict, Certificate]:
-        objective = point.objective
-        vanishing = point.value < min(
-            SEPARATED * objective.null_value(), 2 * point.sums.loss + TINY
-        )
-        if vanishing and objective.penalty.has_free_slopes:
-            return Verdict.DONE, UNPROVED
+    def is_due(self, point: Point, model: Model, proposal: Proposal) -> bool:
         if curvature.is_last_resort(model):
             self._retry_below = math.inf
         # A sample proves a gap at a cost that grows with it, so then a step may be cheaper.
-        slack = 1.5 if model.source is not objective.source and isinstance(model, Hessian) else 6
-        near = proposal.forecast <= min(slack * self.goal(point), self._retry_below)
-        if not last and (not near or self._wants_extra_step(point, model, proposal)):
-            return Verdict.STEP, UNPROVED
+        sampled = model.source is not point.objective.source and isinstance(model, Hessian)
+        if proposal.forecast > min((1.5 if sampled else 6) * self.goal(point), self._retry_below):
+            return _is_vanishing(point)
+        return not self._wants_extra_step(point, model, proposal)
+
+    def judge(
+        self, point: Point, model: Model, proposal: Proposal, last: bool
+    ) -> tuple[Verdict, Certificate]:
+        if _is_vanishing(point):
+            return Verdict.DONE, UNPROVED
         # A tenth is kept for rounding the coefficients to the user's dtype.
         allowed = 0.9 * point.value * (gap := max(self._gap, FINEST)) / (1 + gap)
         certificate = certify(point, model, allowed, proposal)
@@ -170,13 +172,20 @@ class Proved(Rule):
             return False
         if planning.pass_cost(objective) < CHEAP_PASS:
             return self._polishes and self._n_extra == 1 and isinstance(model, Hessian)
-        # An indicator's coefficient is a change in margins. No value exceeds its column's norm.
-        squares = model.diagonal / (model.diagonal[0] + TINY) * objective.source.n_rows
-        step = model.solve(
-            point.violation(),
-            objective.penalty.face(point.coefficients) if not objective.penalty.is_smooth else None,
-        )
-        return bool(np.any(step**2 * np.minimum(squares + (squares == 0), 1) > SETTLED**2))
+        step = proposal.newton
+        if step is None:
+            step = model.solve(point.violation(), objective.penalty.face(point.coefficients))
+        # An indicator's coefficient is a change in margins, and no value exceeds its column's norm.
+        moving = np.nonzero(abs(step) > SETTLED)
+        squares = model.diagonal[moving] / model.diagonal[0, moving[1]] * objective.source.n_rows
+        return bool(np.any((step[moving] ** 2 * squares > SETTLED**2) | (squares == 0)))
+
+
+def _is_vanishing(point: Point) -> bool:
+    """Whether unpenalised columns are taking the whole objective to zero."""
+    if not point.objective.penalty.has_free_slopes:
+        return False
+    return point.value <= min(SEPARATED * point.objective.null_value(), 2 * point.sums.loss)
 
 
 class Rounding(NamedTuple):
@@ -375,7 +384,7 @@ def _by_hessian(
     if not drift <= MOST_DRIFT[objective.penalty.is_smooth]:
         return UNPROVED._replace(cure=Verdict.REMAKE)
     factor = drift * _magnification(own, origin.sums.weight)
-    dual, step, decrement = _reduced(point, model, newton, own, factor, math.sqrt(1.85 * allowed))
+    dual, step, decrement = _reduced(point, model, newton, own, drift, factor, math.sqrt(1.7 * allowed))
     dual = dual.corrected(step, own, origin.coefficients, drift)
     found = dual.certificate(rounding)
     if found.excess <= allowed or not dual.fall <= MOST_FALL:
@@ -395,7 +404,7 @@ def _by_hessian(
         error = rounding.gradient + further * np.sqrt(model.diagonal)
         wider = face | (penalty.worst_violation(dual.coefficients, dual.gradient, error) > 0)
     sound = dual.certificate(rounding._replace(gradient=error), face, further)
-    cure = Verdict.REFINE if further**2 > allowed / 10 else Verdict.STEP
+    cure = Verdict.STEP if further**2 < allowed / 10 else Verdict.REMAKE if drift > 2 else Verdict.REFINE
     return Certificate(*min(found[:2], sound[:2]), has_optimum=True, cure=cure)
 
 
@@ -404,6 +413,7 @@ def _reduced(
     model: Hessian,
     newton: tuple[np.ndarray, float],
     own: Objective,
+    drift: float,
     factor: float,
     room: float,
 ) -> tuple[Dual, np.ndarray, float]:
@@ -418,16 +428,15 @@ def _reduced(
         fitting = min(left**2 / 2 / factor, (FALL_PER_DISTANCE * factor) ** -2)
         if decrement <= fitting or left <= 0:
             break
-        if 2.5 * decrement / own_share < left**2:  # those rows will do, but they have drifted
-            if objective.penalty.is_smooth and decrement > 10 * fitting:
-                multiply = functools.partial(own.hessian_product, point.coefficients)
-                reduction = fitting / decrement / 10
-                step = -conjugate_residuals(
-                    multiply, model.solve, dual.gradient, reduction, lambda _: False
-                )
+        own_will_do = 2.5 * decrement / own_share < left**2
+        if objective.penalty.is_smooth and drift > 10:  # the factor is then only a preconditioner
+            multiply = functools.partial(own.hessian_product, point.coefficients)
+            reduction = fitting / decrement / 3 if own_will_do else own_share
+            step = -conjugate_residuals(multiply, model.solve, dual.gradient, reduction, lambda _: False)
+        if own_will_do:
             dual, used = dual.corrected(step, own, point.coefficients), 1.0
         else:
-            share = max(2 * decrement / (0.55 * (room**2 - dual.distance**2)), own_share / 2)
+            share = max(2 * decrement / (0.45 * (room**2 - dual.distance**2)), own_share / 2)
             rows = objective.source.portion(used, used + share) if used + share < 1 else None
             on, used = objective.on(rows or objective.source), used + share if rows else 1.0
             dual = dual.corrected(step, on, point.coefficients, disjoint=rows is not None)

@@ -183,7 +183,9 @@ class Block(Source):
 
     def sums(self, request: Request) -> Sums:
         coefficients, centre, precision, detail, direction = request
-        matrix, n_scores = self.matrix, self.n_scores
+        matrix, n_scores, link, targets = self.matrix, coefficients.shape[1], self.link, self.targets
+        if n_scores < self.n_scores:  # see `squares`
+            link, targets = link._replace(n_scores=1), targets._replace(offsets=_NO_OFFSETS)
         n_grams = detail.n_grams(n_scores)
         n_moments = 1 + (detail > Detail.GRADIENT) + (Detail.MEANS <= detail < Detail.HESSIAN)
         columns_shape = (n_moments, *matrix.packed_shape(n_scores))
@@ -194,8 +196,8 @@ class Block(Source):
         n_parts = count_parts(cost, max(2, min(cost / (100 * size), PARTS_BUDGET / size)))
         job = Sum(
             self.scan(centre, precision, n_scores, n_grams, n_parts),
-            self.link,
-            self.targets,
+            link,
+            targets,
             pack(matrix, coefficients, precision),
             _NO_MODEL[precision] if direction is None else pack(matrix, direction, precision),
             np.zeros((n_parts, passes.RESIDUALS + 2 * n_scores + n_grams + 8)),
@@ -209,7 +211,7 @@ class Block(Source):
         return self._collect(job, n_grams)
 
     def _collect(self, job: Sum, n_grams: int) -> Sums:
-        n_scores, d, head = self.n_scores, self.n_columns, self.n_head
+        n_scores, d, head = job.link.n_scores, self.n_columns, self.n_head
         totals = _add_parts(job.totals)
         by_score = totals[passes.RESIDUALS :]
         moments = np.empty((job.columns.shape[1], 1 + d, n_scores))
@@ -266,7 +268,7 @@ def _run_scan(job: Sum | Predict, cost: float, n_threads: int | None) -> None:
     for begin, end in ranges:
         if len(ranges) > 1:
             job = job._replace(scan=job.scan._replace(begin=begin, end=end))
-        run(job, job.scan.n_parts, n_threads, cost=cost)
+        run(job, job.scan.n_parts, n_threads)
 
 
 def predict(

@@ -82,6 +82,12 @@ class Source(ABC):
     @abstractmethod
     def sums(self, request: Request) -> Sums: ...
 
+    def squares(self, centre: np.ndarray, precision: np.dtype) -> np.ndarray:
+        """Each centred column's mean square, for the price of a pass with two classes."""
+        sums = self.sums(Request(np.zeros((1 + self.n_columns, 1)), centre, precision, Detail.SQUARES))
+        assert sums.squares is not None
+        return sums.squares / sums.weight
+
     @abstractmethod
     def reduce(self, function: Callable[[Any], T], combine: Callable[[T, T], T]) -> T:
         """Apply `function` to each in-memory `Block` of rows, and combine in a fixed order."""

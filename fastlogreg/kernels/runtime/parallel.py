@@ -7,7 +7,6 @@ jobs, and each job once for both serial and parallel runs.
 """
 
 import functools
-import math
 import os
 from typing import Any, NamedTuple
 
@@ -23,11 +22,10 @@ from .pool import N_SEATS, Pool, write_entry_points
 
 MAX_PARTS = N_SEATS
 
-Team = int  # nothing reads it
 
 
 @generic
-def work(job: Any, queue: Any, team: Team) -> None:
+def work(job: Any, queue: Any) -> None:
     """Do parts of `job` until `next_part(queue)` passes the last."""
 
 
@@ -37,7 +35,7 @@ next_part = increment
 @numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)
 def _launch(job: Any, lead: int, seat: int, n_threads: int) -> int:
     """Call `work` on each thread, with one queue for all. Non-zero if any of them raised."""
-    arguments = (job, on_stack(0), 0)
+    arguments = (job, on_stack(0))
     task, address = c_function(work, arguments), on_stack(arguments)
     if n_threads == 1:
         return call(task, address)
@@ -52,7 +50,7 @@ class _Locate(NamedTuple):
 
 
 @work.register(_Locate)
-def _locate_pool(job: _Locate, queue: Any, team: Team) -> None:
+def _locate_pool(job: _Locate, queue: Any) -> None:
     write_entry_points(job.addresses)
 
 
@@ -67,7 +65,7 @@ if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def run(job: Any, n_parts: int = 1, n_threads: int | None = 1, *, cost: float = math.inf) -> None:
+def run(job: Any, n_parts: int = 1, n_threads: int | None = 1) -> None:
     """Do all parts of `job` on up to `n_threads` threads; None means all that are allowed."""
     size = 1 if n_parts == 1 else min(allowed_threads(n_threads), n_parts, N_SEATS)
     if size > 1:
