@@ -31,10 +31,12 @@ class Reference:
         self.l1 = np.tile(factor * l1_ratio, self.n_scores)
         self.l2 = np.tile(factor * (1 - l1_ratio), self.n_scores)
 
-    def flatten(self, model):
+    def flatten(self, model, balanced=False):
         coef = np.asarray(model.coef_, np.float64)
         intercept = model.intercept_ + coef.astype(np.longdouble) @ self.centre
-        if self.n_scores > 1:  # a common shift changes nothing, but a huge one would cost digits
+        if (
+            balanced and self.n_scores > 1
+        ):  # a common shift changes nothing, but a huge one would cost digits
             intercept -= intercept.mean()
         return np.column_stack([coef, intercept.astype(np.float64)]).ravel()
 
@@ -89,7 +91,7 @@ class Reference:
         return theta
 
     def gap(self, model):
-        theta = self.flatten(model)
+        theta = self.flatten(model, balanced=True)
         return self.value(theta) / self.value(self.optimum(theta)) - 1
 
 

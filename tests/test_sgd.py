@@ -140,8 +140,8 @@ def hard_case(name):
 def test_one_epoch_does_nearly_all_the_work(name):
     X, y, weight = hard_case(name)
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
-        model = sgd(max_iter=1).fit(X, y, weight)
-    assert gap(model, X, y, weight) <= 1e-3
+        model = sgd(max_iter=1, tol=1e-8).fit(X, y, weight)
+    assert gap(model, X, y, weight) <= min(model.gap_, 1e-3)
     assert gap(sgd().fit(X, y, weight), X, y, weight) <= 1e-4
 
 

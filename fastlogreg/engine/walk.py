@@ -76,9 +76,14 @@ class Walker:
     def converged(self) -> bool:
         return self.worst_gap <= max(self.settings.gap, FINEST)
 
-    def warn_if_short(self, excused: Solution | None = None) -> None:
-        if not self.converged and self._worst is not None and self._worst[1] is not excused:
-            warn_of_shortfall(self._worst[0], self.settings, self._worst[1], self.worst_gap)
+    def warn_if_short(self, told_of_separation: bool = False) -> None:
+        if self.converged or self._worst is None:
+            return
+        problem, solution = self._worst
+        if not solution.point.objective.penalty.has_free_slopes or not (
+            told_of_separation or warn_if_separated(problem, solution)
+        ):
+            warn_of_shortfall(problem, self.settings, solution, self.worst_gap)
 
 
 def _lasso_grid(problem: Problem, objective: Objective, settings: Settings, count: int) -> Any:
@@ -111,5 +116,5 @@ def fit_path(
         coefs[place], intercepts[place] = problem.to_public(coefficients)
         n_iter[place], gaps[place] = solution.n_iter, gap
     # The walk ends at the weakest penalty, which leaves free every column that any does.
-    walker.warn_if_short(excused=solution if warn_if_separated(problem, solution) else None)
+    walker.warn_if_short(told_of_separation=warn_if_separated(problem, solution))
     return grid, coefs, intercepts, n_iter, gaps

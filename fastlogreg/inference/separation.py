@@ -221,7 +221,7 @@ class Suspects(NamedTuple):
 
 
 class _Search(Estimated):
-    """Stops Newton's method once each contest has settled or is won by a direction that loses none."""
+    """Stops once each contest has settled or is won by a direction that loses none."""
 
     def __init__(self) -> None:
         super().__init__(TINY)

@@ -19,6 +19,7 @@ from .whitening import Whitening
 
 QUASI_NEWTON_STEPS = 120, 25  # without a Hessian, for two classes and for more
 OUT_OF_DATE = 0.75  # of the value at which a Hessian was made
+PLENTY = 100  # rows for each coefficient
 LACKING = 3  # times a sample's curvature: a column with more on all rows is missing from it
 
 
@@ -76,17 +77,24 @@ def covering(point: Point, model: Model) -> tuple[Point, Model]:
     return point, model
 
 
+def _age(point: Point, model: Model) -> float:
+    """In passes since it was made."""
+    return (point.objective.meter.rows - model.origin.rows_read) / point.objective.source.n_rows
+
+
 def _next_plan(point: Point, model: Model) -> Plan:
     origin, plan = model.origin, plan_of(model)
-    # More rows would not mend a Hessian that is out of date. But every fit falls that far from
-    # zero slopes, and with two classes a larger sample is cheap.
-    stale = isinstance(model, Hessian) and point.value < OUT_OF_DATE * origin.value
-    if stale and (point.objective.shape[1] > 1 or origin.coefficients[1:].any()):
-        return plan
-    better = planning.next_plan(point.objective, plan)
     if origin.coefficients is point.coefficients:  # the same rows would give the same model
+        better = planning.next_plan(point.objective, plan)
         return Plan(better.detail, max(better.n_rows, 4 * plan.n_rows))
-    return better
+    # More rows would not mend a Hessian that has plenty, or is out of date. But every fit falls
+    # that far from zero slopes, and with two classes a larger sample is cheap.
+    left_start = point.objective.shape[1] > 1 or origin.coefficients[1:].any()
+    stale = left_start and point.value < OUT_OF_DATE * origin.value
+    ample = plan.n_rows > PLENTY * model.diagonal.size
+    if isinstance(model, Hessian) and (stale or (ample and _age(point, model) > 4)):
+        return plan
+    return planning.next_plan(point.objective, plan)
 
 
 def improved(point: Point, model: Model) -> tuple[Point, Model]:
@@ -95,22 +103,36 @@ def improved(point: Point, model: Model) -> tuple[Point, Model]:
         model.diagonal[1:] > STIFF * model.penalty.l2[1:]
     )
     if stiff or is_last_resort(model):
-        return last_resort(point, _next_plan(point, model))
+        return _last_resort(point, _next_plan(point, model))
     point, model = build(point, _next_plan(point, model))
     return point, Truncated(model) if isinstance(model, Diagonal) else model
 
 
-def last_resort(point: Point, plan: Plan) -> tuple[Point, Truncated]:
+def _last_resort(point: Point, plan: Plan) -> tuple[Point, Truncated]:
     point, model = build(in_float64(point), plan)
     base = model.base if isinstance(model, Truncated) else model
     return point, Truncated(base, Whitening(point, base))
 
 
-def refined(point: Point, model: Model) -> tuple[Point, Model] | None:
-    """With finer arithmetic. None if there is none finer."""
+def remade(point: Point, model: Model) -> tuple[Point, Model]:
+    """The same kind of model at another point. Late in a fit, a dear Hessian needs fewer rows."""
+    objective, plan = point.objective, plan_of(model)
+    if is_last_resort(model):
+        return _last_resort(point, plan)
+    dear = planning.cost(objective, plan) > planning.AFFORDABLE / 2 * planning.pass_cost(objective)
+    if isinstance(model, Hessian) and dear and plan.n_rows > 4 * planning.LEAST_SAMPLE:
+        plan = Plan(
+            plan.detail,
+            max(plan.n_rows // 2, planning.sized_plan(objective, plan.detail, 1).n_rows),
+        )
+    return build(point, plan)
+
+
+def refined(point: Point, model: Model) -> tuple[Point, Model]:
+    """With finer arithmetic: float64, and then the last resort."""
     if point.objective.precision == FLOAT32 and isinstance(model, Hessian):
         return build(in_float64(point), plan_of(model))
-    return None if is_last_resort(model) else last_resort(point, plan_of(model))
+    return _last_resort(point, plan_of(model))
 
 
 def is_too_slow(
@@ -118,7 +140,7 @@ def is_too_slow(
 ) -> bool:
     """Whether a better model would cost less than the passes that this one still needs.
 
-    It has made `forecasts` since it was made or resumed. It is replaced early where `n_left` steps might run out.
+    `forecasts` are its own, one a step. It is replaced early where `n_left` steps might run out.
     """
     n_steps, objective = len(forecasts) - 1, point.objective
     if not n_steps or forecasts[-1] <= goal:
@@ -126,7 +148,7 @@ def is_too_slow(
     if isinstance(model, Diagonal):
         return n_steps >= min(QUASI_NEWTON_STEPS[objective.shape[1] > 1], n_left / 2)
     plan = _next_plan(point, model)
-    n_passes = (objective.meter.rows - model.origin.rows_read) / objective.source.n_rows
+    n_passes = _age(point, model)
     cost = planning.cost(objective, plan)
     if isinstance(model, Truncated):
         price = cost / planning.pass_cost(objective)

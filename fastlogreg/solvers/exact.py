@@ -25,8 +25,10 @@ def solve(
         objective = objective.with_precision()
     if start is None and objective.source.at_hand is not None:
         objective, start = _start_at_hand(objective, gap)
+    if start is not None:
+        start = _tidied(objective, start)
     if working_sets.are_needed(objective):
-        start = objective.null_model() if start is None else objective.penalty.balance(start)
+        start = objective.null_model() if start is None else start
         point = starts.first_point(objective, start, Detail.SQUARES)
         return working_sets.solve(point, gap, max_iter, report, polishes=True)
     plan = planning.first_plan(objective)
@@ -52,6 +54,16 @@ def resume(
     if model is None:
         point, model = curvature.build(point, planning.first_plan(point.objective))
     return newton.minimise(point, model, Proved(gap), max_iter, report)
+
+
+def _tidied(objective: Objective, start: np.ndarray) -> np.ndarray:
+    """A class without weight has no optimum, and no step would lower its intercept far enough."""
+    start, absent = start.copy(), objective.source.class_totals == 0
+    if objective.free_intercept and objective.shape[1] > 1 and absent.any():
+        start[:, absent] = (
+            start[:, ~absent].mean(axis=1, keepdims=True) + objective.null_model()[:, absent]
+        )
+    return objective.penalty.balance(start)
 
 
 def _start_at_hand(objective: Objective, gap: float) -> tuple[Objective, np.ndarray]:

@@ -51,7 +51,7 @@ class Subproblem:
         self.gradient += product
 
     def shift(self) -> None:
-        """Move softmax rows as a whole, which the loss cannot see, to where the penalty is least."""
+        """Shift softmax rows, which the loss cannot see, to where the penalty is least."""
         if self.point.shape[1] > 1 and isinstance(self.penalty, ElasticNet):
             change = np.broadcast_to(-self.penalty.best_shift(self.point), self.point.shape)
             self._move(change, self.penalty.l2 * change)

@@ -54,7 +54,7 @@ def line_search(
             stretches = stretch and length == 1 and slope < EXPONENTIAL * first_slope
             if stretches and face(new.coefficients)[face(point.coefficients)].all():
                 return _stretched(trial, new, first_slope)
-            # A cut step goes on until an outlier's curvature shows, or the next would meet it again.
+            # A cut step goes on until an outlier's curvature shows, or the next would be cut too.
             if length == 1 or slope > WOLFE * first_slope:
                 return new, length
             best, low = new, (length, new.value, slope)

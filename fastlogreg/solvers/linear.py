@@ -95,7 +95,7 @@ def conjugate_residuals(
     precondition: Operator,
     right: np.ndarray,
     reduction: float,
-    enough: Callable[[np.ndarray], bool],
+    enough: Callable[[np.ndarray], bool] = lambda residual: False,
 ) -> np.ndarray:
     """Solve until the residual's preconditioned square falls by `reduction`, or is `enough`.
 
@@ -106,7 +106,7 @@ def conjugate_residuals(
     first_size = np.vdot(residual, scaled)
     for count in range(MAX_PRODUCTS):
         product = multiply(scaled)
-        curvature = np.vdot(scaled, product)
+        curvature = float(np.vdot(scaled, product))
         direction = scaled + curvature / last_curvature * direction
         image = product + curvature / last_curvature * image
         scaled_image = precondition(image)

@@ -1,4 +1,4 @@
-"""Models of the objective's curvature. Each proposes a step; none is trusted to say when to stop."""
+"""Models of the objective's curvature. Each proposes a step, and none says when to stop."""
 
 import functools
 from abc import ABC, abstractmethod

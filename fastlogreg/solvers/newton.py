@@ -12,13 +12,14 @@ from ..sources.source import Detail
 from . import curvature, planning
 from .history import History
 from .line_search import line_search, rounding
-from .models import Diagonal, Hessian, Model
+from .models import Diagonal, Hessian, Model, Proposal
 from .stopping import UNPROVED, Certificate, Rule, Verdict
 from .truncated import Truncated
 
 Report = Callable[[Point, float], bool]  # told of each iteration's estimated gap; True asks to stop
 
 MAX_IDLE = 4  # steps in a row that lower neither the value nor the decrement
+SHORT = 0.3  # of a step: a Hessian whose step is cut to less is replaced
 PATIENCE = 30  # iterations, after which the arithmetic is taken to be too coarse
 
 
@@ -44,118 +45,145 @@ def minimise(
     """Step until `rule` is met. Where progress is slow, improve the model, then the arithmetic."""
     if model.penalty is not point.objective.penalty:
         model = curvature.model_at(model.origin.under(point.objective.penalty))
-    used, n_iter, n_idle, least, patience = 0.0, 0, 0, math.inf, PATIENCE
-    known, history, forecasts = None, History(point.gradient.size), []
+    run, n_reported, status = _Run(point, model, rule), 0, None
 
     def tell() -> bool:
-        return report is not None and report(point, proposal.decrement / (point.value or 1))
+        return report is not None and report(run.point, proposal.decrement / (run.point.value or 1))
 
-    while True:
-        point, model = curvature.covering(point, model)
-        if model is not known:
-            known, forecasts = model, []
-            if point.objective.has_exact_hessian:
-                history = History(point.gradient.size)
-        goal, stuck = (
-            rule.goal(point),
-            n_idle >= MAX_IDLE * (3 if curvature.is_last_resort(model) else 1),
-        )
-        proposal = model.propose(point, history, goal)
-        forecasts.append(proposal.forecast)
-        stopped = used >= n_iter + 1 and tell()
-        n_iter = int(used)
-        last = stopped or used >= max_iter
-        verdict, certificate = Verdict.STEP, UNPROVED
-        if last or stuck or rule.is_due(point, model, proposal):
-            point = point.with_squares() if rule.proves else point
-            verdict, certificate = rule.judge(point, model, proposal, last or stuck)
-        if verdict == Verdict.DONE or stopped or (last and verdict == Verdict.STEP):
+    while status is None:
+        proposal = run.propose()
+        stopped, n_reported = run.n_iter >= n_reported + 1 and tell(), int(run.n_iter)
+        last = stopped or run.n_iter >= max_iter
+        verdict, certificate = run.judge(proposal, last)
+        if verdict == Verdict.DONE:
+            status = Status.CONVERGED
+        elif stopped or (last and verdict == Verdict.STEP):
             status = Status.STOPPED if stopped else Status.OUT_OF_ITERATIONS
-            status = Status.CONVERGED if verdict == Verdict.DONE else status
-            break
+        elif certificate.step is not None and run.try_step(certificate.step):
+            continue
+        elif verdict != Verdict.STEP or run.is_stuck:
+            status = None if run.escalate(verdict) else Status.STALLED
+        else:
+            run.advance(proposal, max_iter - run.n_iter)
+    # A part of an iteration counts as one, and so does a proof that needed no step.
+    if (run.n_iter > n_reported or not n_reported) and max_iter and not stopped:
+        n_reported += 1
+        tell()
+    return Solution(run.point, status, n_reported, certificate, run.model)
 
-        noise = rounding(point, model.diagonal if curvature.is_last_resort(model) else None)
-        if certificate.step is not None:
-            new, _ = line_search(point, certificate.step, Detail.GRADIENT, noise)
-            if new is not None and new.value < point.value - goal:
-                point, model = curvature.last_resort(new, curvature.plan_of(model))
-                used, n_idle, least = used + 1, 0, math.inf
-                continue
+
+class _Run:
+    """All that changes in the loop."""
+
+    def __init__(self, point: Point, model: Model, rule: Rule) -> None:
+        self.rule, self.n_iter, self.refined_at = rule, 0.0, 0.0
+        self.n_idle, self.least_decrement = 0.0, math.inf
+        self.history = History(point.gradient.size)
+        self.forecasts: list[float] = []  # of the present model
+        self.point, self.model = curvature.covering(point, model)
+
+    def _adopt(self, point: Point, model: Model) -> None:
+        self.point, self.model = curvature.covering(point, model)
+        self.forecasts = []
+        if self.history and point.objective.has_exact_hessian:
+            self.history = History(point.gradient.size)
+
+    @property
+    def is_stuck(self) -> bool:
+        # In the last resort, rounding may hide the gains of an outlier's last steps.
+        return self.n_idle >= MAX_IDLE * (3 if curvature.is_last_resort(self.model) else 1)
+
+    @property
+    def _is_newton(self) -> bool:
+        """Whether the next step will be a true Newton step."""
+        return self.model.is_exact(self.point) and not isinstance(self.model, Diagonal)
+
+    @property
+    def _noise(self) -> float:
+        diagonal = self.model.diagonal if curvature.is_last_resort(self.model) else None
+        return rounding(self.point, diagonal)
+
+    def propose(self) -> Proposal:
+        proposal = self.model.propose(self.point, self.history, self.rule.goal(self.point))
+        self.forecasts.append(proposal.forecast)
+        return proposal
+
+    def judge(self, proposal: Proposal, last: bool) -> tuple[Verdict, Certificate]:
+        if not (last or self.is_stuck or self.rule.is_due(self.point, self.model, proposal)):
+            return Verdict.STEP, UNPROVED
+        if self.rule.proves:
+            self.point = self.point.with_squares()
+        return self.rule.judge(self.point, self.model, proposal, last or self.is_stuck)
+
+    def escalate(self, verdict: Verdict) -> bool:
+        """False if there is nothing better to try."""
+        point, model = self.point, self.model
         if verdict == Verdict.REMAKE:
-            point, model = curvature.build(point, curvature.plan_of(model))
-            continue
-        if stuck or verdict != Verdict.STEP or used > patience:
-            exact = model.is_exact(point) and not isinstance(model, Diagonal)
-            if not exact and verdict != Verdict.REFINE and used <= patience:
-                point, model = curvature.improved(point, model)
-            elif finer := curvature.refined(point, model):
-                point, model = finer
-            elif used <= patience:
-                status = Status.STALLED
-                break
-            n_idle, least, patience = (
-                0,
-                math.inf,
-                max(patience, used + PATIENCE * (used > patience)),
-            )
-            continue
-        n_left = (max_iter - used) / model.iteration_share
-        if curvature.is_too_slow(point, model, forecasts, goal, n_left):
-            point, model = curvature.improved(point, model)
-            continue
+            self._adopt(*curvature.remade(point, model))
+        elif verdict != Verdict.REFINE and not self._is_newton:
+            self._adopt(*curvature.improved(point, model))
+        elif curvature.is_last_resort(model):
+            return False
+        else:
+            self._adopt(*curvature.refined(point, model))
+            self.refined_at = self.n_iter
+        self.n_idle, self.least_decrement = 0, math.inf
+        return True
 
-        step, detail = proposal.step(), _detail(point, model, rule, len(forecasts))
+    def try_step(self, step: np.ndarray) -> bool:
+        """Take a step that a failed proof has found, if it gains much."""
+        new, _ = line_search(self.point, step, Detail.GRADIENT, self._noise)
+        if new is None or new.value > self.point.value - self.rule.goal(self.point):
+            return False
+        self._adopt(*curvature.remade(new, self.model))
+        self.n_iter, self.n_idle, self.least_decrement = self.n_iter + 1, 0, math.inf
+        return True
+
+    def advance(self, proposal: Proposal, n_left: float) -> None:
+        point, model, noise = self.point, self.model, self._noise
+        if self.n_iter > self.refined_at + PATIENCE and not curvature.is_last_resort(model):
+            self.escalate(Verdict.REFINE)
+            return
+        goal, n_steps_left = self.rule.goal(point), n_left / model.iteration_share
+        if curvature.is_too_slow(point, model, self.forecasts, goal, n_steps_left):
+            return self._adopt(*curvature.improved(point, model))
+        step, detail = proposal.step(), self._detail()
         if isinstance(model, Hessian) and point.objective.link.shift_invariant:
             # Steps sum to zero over the classes, so none would undo what rounding has left.
             step = step + (model.penalty.balance(point.coefficients) - point.coefficients)
-        new, length = line_search(
-            point,
-            step,
-            detail,
-            noise,
-            stretch=model.is_exact(point) and not isinstance(model, Diagonal),
-        )
+        new, length = line_search(point, step, detail, noise, stretch=self._is_newton)
         if new is None:
-            n_idle = 3 * MAX_IDLE
-            continue
-        idle = new.value > point.value - noise and proposal.decrement > least / 2
-        n_idle, least = (n_idle + 1) * idle, min(least, proposal.decrement)
-        used += model.iteration_share
-        if not point.objective.has_exact_hessian:
-            history.add(point, new)
+            self.n_idle = math.inf
+            return
+        idle = new.value > point.value - noise and proposal.decrement > self.least_decrement / 2
+        self.n_idle, self.n_iter = (self.n_idle + 1) * idle, self.n_iter + model.iteration_share
+        self.point, self.least_decrement = new, min(self.least_decrement, proposal.decrement)
+        renewed = detail == Detail.HESSIAN and new.objective.has_exact_hessian
+        if model.penalty.is_smooth and not renewed and not isinstance(model, Truncated):
+            self.history.add(point, new)
         if curvature.is_last_resort(model):
-            new, model = curvature.last_resort(new, curvature.plan_of(model))
+            self._adopt(*curvature.remade(new, model))
         elif detail == Detail.HESSIAN:
-            new, model = curvature.build(new, planning.Plan(detail, new.objective.source.n_rows))
-        elif length < 0.3 and isinstance(model, Hessian):
-            new, model = curvature.improved(new, model)
-        elif model.penalty.is_smooth and not isinstance(model, Truncated):
-            history.add(point, new)
-            if len(forecasts) == 2 and _is_remade(model):
-                new, model = curvature.build(new, curvature.plan_of(model))
-                known = model  # so that its history is kept
-        point = new
+            self._adopt(*curvature.build(new, planning.Plan(detail, new.objective.source.n_rows)))
+        elif length < SHORT and isinstance(model, Hessian):
+            self._adopt(*curvature.improved(new, model))
+        elif self._is_second_softmax_step():
+            self.point, self.model = curvature.remade(new, model)
 
-    if (used > n_iter or not n_iter) and max_iter and not stopped:  # a proof alone counts as one
-        n_iter += 1
-        tell()
-    return Solution(point, status, n_iter, certificate, model)
+    def _is_second_softmax_step(self) -> bool:
+        """At the start all classes look alike. Two steps on, each has curvature of its own."""
+        softmax = isinstance(self.model, Diagonal) and self.model.diagonal.shape[1] > 1
+        return softmax and len(self.forecasts) == 2
 
-
-def _is_remade(model: Model) -> bool:
-    """At the start all classes look alike. Two steps on, each has curvature of its own."""
-    return isinstance(model, Diagonal) and model.diagonal.shape[1] > 1
-
-
-def _detail(point: Point, model: Model, rule: Rule, n_steps: int) -> Detail:
-    """What the next pass should sum, so that a model or a proof needs no pass of its own."""
-    objective = point.objective
-    if rule.needs_hessian:
-        return Detail.HESSIAN
-    if model.source is objective.source:
-        if isinstance(model, Hessian) and planning.is_cheap(objective):
+    def _detail(self) -> Detail:
+        """What the next pass should sum, so that a model or a proof needs no pass of its own."""
+        objective, model = self.point.objective, self.model
+        on_all = model.source is objective.source
+        if self.rule.needs_hessian or (
+            on_all and isinstance(model, Hessian) and planning.is_cheap(objective)
+        ):
             return Detail.HESSIAN
-        if n_steps == 2 and _is_remade(model):
+        if on_all and self._is_second_softmax_step():
             return model.origin.detail
-    wanted = rule.proves and objective.squares is None and objective.shape[1] == 1
-    return Detail.SQUARES if wanted else Detail.GRADIENT
+        wanted = self.rule.proves and objective.squares is None and objective.shape[1] == 1
+        return Detail.SQUARES if wanted else Detail.GRADIENT

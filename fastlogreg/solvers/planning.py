@@ -12,6 +12,7 @@ MAX_ENTRIES = 16_000_000  # of a Hessian
 AFFORDABLE = 15  # passes that a first model may cost
 DENSE_L1, OTHER_L1 = 50, 8  # times as many passes that L1 would take without a Hessian
 LEAST_SAMPLE = 2000  # rows
+PROVING_SHARE = 1 / 16  # of the rows
 
 
 class Plan(NamedTuple):
@@ -60,7 +61,7 @@ def cost(objective: Objective, plan: Plan) -> float:
         return math.inf
     if plan.detail != Detail.HESSIAN and n_factors * height * width > pass_cost(objective):
         return math.inf  # each use would cost more than the passes that it saves
-    factoring = FACTOR_CALL_COST + ENTRY_COST * height * width
+    factoring: float = FACTOR_CALL_COST + ENTRY_COST * height * width
     factoring += CUBE_COST * factored**2 * (factored + 2 * (width - height))
     summing = source.pass_cost + plan.detail.n_grams(source.n_scores) * source.gram_cost
     return share * summing + n_factors * factoring
@@ -109,11 +110,14 @@ def sized_plan(objective: Objective, detail: Detail, reduction: float) -> Plan:
     if detail == Detail.MEANS:
         return Plan(detail, source.n_rows)
     size = _error_size(objective, detail)
+    # A proof on a Hessian's rows is looser the fewer they are, so it gets all that come cheap.
+    spare = 0.4 / (1 + detail.n_grams(source.n_scores) * source.gram_cost / source.pass_cost)
     if detail != Detail.HESSIAN:
-        reduction = 1  # more rows would not mend what these models leave out
+        reduction, spare = 1, 0  # more rows would not mend what these models leave out
 
     def plan_for(n_steps: int) -> Plan:
         n_rows = max(LEAST_SAMPLE, size * max(8, max(reduction, 1) ** (1 / n_steps)))
+        n_rows = max(n_rows, source.n_rows * min(spare, PROVING_SHARE))
         if source.at_hand is not None:  # more rows than are in memory can only be all of them
             enough = source.at_hand.n_rows >= 8 * size and not is_cheap(objective)
             n_rows = min(n_rows, source.at_hand.n_rows) if enough else source.n_rows

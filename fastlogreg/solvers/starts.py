@@ -1,4 +1,4 @@
-"""Where Newton's method starts: the optima of ever larger samples, and the first pass on all rows."""
+"""Where Newton's method starts: the optima of ever larger samples, then a pass on all rows."""
 
 import math
 

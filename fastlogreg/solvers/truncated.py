@@ -41,15 +41,21 @@ class Truncated(Model):
 
         def solve(face: np.ndarray | None, right: np.ndarray, damping: float = 0) -> np.ndarray:
             right = self._consistent(right, face)
-            precondition, operator = self._preconditioner(face), multiply
-            if face is not None:
-                added = self._damped(damping)
-                operator = lambda v: (multiply(v) + added * v) * face  # noqa: E731
+            precondition, added = (
+                self._preconditioner(face),
+                0 if face is None else self._damped(damping),
+            )
+
+            def on_face(vector: np.ndarray) -> np.ndarray:
+                return (
+                    multiply(vector) if face is None else (multiply(vector) + added * vector) * face
+                )
+
             # Solve roughly far from the optimum, and ever more exactly near it.
             distance = abs(np.vdot(right, precondition(right))) / point.value
             finest = FINEST if isinstance(self.base, Hessian) else 1e-3
             reduction = FINEST if exact else min(max(distance**0.5, finest), 0.1)
-            return conjugate_residuals(operator, precondition, right, reduction, enough)
+            return conjugate_residuals(on_face, precondition, right, reduction, enough)
 
         if self.penalty.is_smooth:
             step = -solve(None, gradient)

@@ -29,7 +29,7 @@ def solve(
     excess = np.abs(point.gradient).max(axis=1) - penalty.l1[:, 0]
     rough = True  # sets that must still grow are solved roughly, for as long as that gains
     for n_iter in range(1, max_iter + 1):
-        working = penalty.face(point.coefficients).any(axis=1)
+        working = np.count_nonzero(penalty.face(point.coefficients), axis=1) > 0
         working[0] = True
         n_wanted = np.count_nonzero((excess > 0) & ~working)
         # L1 ends with no more columns than rows, so doubling a set near that size only wastes work.

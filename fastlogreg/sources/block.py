@@ -183,7 +183,12 @@ class Block(Source):
 
     def sums(self, request: Request) -> Sums:
         coefficients, centre, precision, detail, direction = request
-        matrix, n_scores, link, targets = self.matrix, coefficients.shape[1], self.link, self.targets
+        matrix, n_scores, link, targets = (
+            self.matrix,
+            coefficients.shape[1],
+            self.link,
+            self.targets,
+        )
         if n_scores < self.n_scores:  # see `squares`
             link, targets = link._replace(n_scores=1), targets._replace(offsets=_NO_OFFSETS)
         n_grams = detail.n_grams(n_scores)

@@ -84,7 +84,9 @@ class Source(ABC):
 
     def squares(self, centre: np.ndarray, precision: np.dtype) -> np.ndarray:
         """Each centred column's mean square, for the price of a pass with two classes."""
-        sums = self.sums(Request(np.zeros((1 + self.n_columns, 1)), centre, precision, Detail.SQUARES))
+        sums = self.sums(
+            Request(np.zeros((1 + self.n_columns, 1)), centre, precision, Detail.SQUARES)
+        )
         assert sums.squares is not None
         return sums.squares / sums.weight
 

@@ -23,7 +23,6 @@ from .pool import N_SEATS, Pool, write_entry_points
 MAX_PARTS = N_SEATS
 
 
-
 @generic
 def work(job: Any, queue: Any) -> None:
     """Do parts of `job` until `next_part(queue)` passes the last."""

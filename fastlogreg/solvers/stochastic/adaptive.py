@@ -50,7 +50,7 @@ class Surrogate(Objective):
         return sums
 
     def evaluate(self, coefficients: np.ndarray, detail: Detail = Detail.GRADIENT) -> Point:
-        """Any curvature is that of all rows so far, with the batch's from a sample if one will do."""
+        """Curvature is that of all rows so far, with the batch's from a sample if one will do."""
         batch, past = self.source, self.past.sums
         if detail == Detail.GRADIENT:
             sums = self._with_past(coefficients, self._read(batch, coefficients, detail))

@@ -1,0 +1,87 @@
+"""A dual point for data that is too ill-conditioned for a Hessian's factor to be trusted."""
+
+import functools
+import math
+
+import numpy as np
+
+from ...objective.function import Point
+from ...sources import rows
+from ...sources.block import Block
+from .. import curvature
+from ..models import Model
+from ..truncated import Truncated
+from .dual_point import MOST_FALL, UNPROVED, Certificate, Dual, with_intercepts
+from .rounding import Rounding
+
+MAX_ROUNDS = 12  # of leaving contests out
+MAX_REFINEMENTS = 5
+FORGIVEN = 100  # times its rounding error: a gradient that counts as zero
+
+
+def in_last_resort(start: Point, model: Model, allowed: float) -> Certificate:
+    """Solve for the step to rounding level, and leave out the contests that it would overturn.
+
+    Leaving one out lowers the loss everywhere, so the bound holds once its loss has been added.
+    """
+    point, given_up = start, 0.0
+    for _ in range(MAX_ROUNDS):
+        dual, found = _solved_dual(point, model, allowed - given_up)
+        if point is not start and dual.distance**2 > 2 * allowed:
+            return UNPROVED._replace(step=dual.coefficients - point.coefficients)
+        if dual.fall <= MOST_FALL:
+            return found if point is start else Certificate(found.excess + given_up)
+        objective = point.objective
+        change = functools.partial(_without_moved, point, dual.coefficients - point.coefficients)
+        objective = objective.on(rows.altered(objective.source, change))
+        point = objective.evaluate(point.coefficients)
+        given_up = max(start.value - point.value, 0)
+        if given_up > allowed:
+            break
+        point, model = curvature.remade(point, model)
+    return UNPROVED
+
+
+def _solved_dual(point: Point, model: Model, allowed: float) -> tuple[Dual, Certificate]:
+    assert isinstance(model, Truncated) and model.whitening is not None
+    objective, penalty = point.objective, point.objective.penalty
+    dual, rounding = Dual.at(point), Rounding.by_row(point)
+
+    def enough(residual: np.ndarray) -> bool:
+        left = np.where(abs(residual) > rounding.gradient / 2, residual, 0)
+        left[0] *= penalty.has_free_slopes
+        return (
+            penalty.conjugate_gap(0 * left, 0 * left, 0 * left, abs(left), point.value)
+            <= allowed / 8
+        )
+
+    found = UNPROVED
+    for _ in range(MAX_REFINEMENTS):
+        violation = dual.violation()
+        gradient = dual.gradient - violation * (abs(violation) <= rounding.gradient / 2)
+        step = model.minimum(point, dual.coefficients, gradient, enough, True)[0]
+        dual = dual.corrected(step, objective, point.coefficients)
+        if not (dual.fall <= MOST_FALL and dual.distance**2 <= 2 * allowed):
+            break
+        closed = dual if penalty.has_free_slopes else with_intercepts(dual)
+        if (found := closed.certificate(rounding)).excess <= allowed:
+            break
+        # A gradient at rounding level is zero for data that differs from X by rounding. That data
+        # has the same optimum, unless huge values drown the differences between some columns.
+        violation = closed.violation()
+        solved = abs(violation) <= FORGIVEN * rounding.gradient
+        hidden = model.whitening.solver(penalty.face(closed.coefficients))(violation * solved)
+        further = 2 * math.sqrt(abs(np.vdot(violation * solved, hidden)))
+        if (nearly := closed.certificate(rounding, solved, further)).excess <= allowed:
+            drowned = model.whitening.drowned_loss()
+            return dual, Certificate(*min(found[:2], (nearly.excess + drowned, nearly.distance)))
+    return dual, found
+
+
+def _without_moved(point: Point, step: np.ndarray, block: Block) -> Block:
+    link, centre = point.objective.link, point.objective.centre
+    p = link.probabilities(rows.margins(block, point.coefficients, centre))
+    changes = link.relative_changes(p, block.margins(step, centre))
+    return rows.without(
+        block, np.take_along_axis(abs(changes) > MOST_FALL / 2, rows.rivals(block), 1)
+    )
