@@ -210,8 +210,9 @@ def test_a_callable_scorer_gets_the_test_rows_in_the_frames_own_type(library):
 def test_folds_that_sgd_cuts_short_warn_once_and_are_not_converged():
     X, y = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) % 2
     with pytest.warns(ConvergenceWarning, match="max_iter=1") as caught:
-        model = LogisticRegressionCV(Cs=2, solver="sgd", max_iter=1, refit=False).fit(X, y)
-    assert len(caught) == 1 and not model.converged_
+        model = LogisticRegressionCV(Cs=2, solver="sgd", max_iter=1, tol=1e-10, refit=False)
+        model.fit(X, y)
+    assert len(caught) == 1 and not model.converged_ and model.gap_ > 1e-10
 
 
 @pytest.mark.parametrize("scoring", ["neg_log_loss", get_scorer("neg_brier_score")])

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import expit
 
 from ..objective.function import Objective, Point
 from ..solvers import exact, newton, starts
+from ..solvers.linear import TINY
 from ..solvers.models import Hessian
 from ..solvers.newton import Report, Solution, Status
 from ..solvers.stopping import FINEST, Estimated
@@ -19,7 +21,8 @@ from ..sources.source import Detail
 from .information import Information, check_size, free_coefficients, hessian_of
 from .separation import find_separation
 
-MAX_STARTS = 12  # rows, each of which may make a maximum of its own
+MAX_STARTS = 12
+HIGH_LEVERAGE = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,8 +96,60 @@ def solve(
     if not point.value <= objective.null_value():
         point = min(point, jeffreys.evaluate(objective.null_model()), key=lambda p: p.value)
     solution = minimise(point, gap, max_iter, report)
+    if solution.status == Status.CONVERGED:
+        solution = _best_of_maxima(solution, gap, max_iter, report)
     plain = objective.with_precision().evaluate(solution.point.coefficients, Detail.SQUARES)
     return Solution(plain, solution.status, solution.n_iter)
+
+
+def _best_of_maxima(best: Solution, gap: float, max_iter: int, report: Report | None) -> Solution:
+    """The objective is not convex, so start again wherever another maximum may be."""
+    tried = None
+    while tried is not best:
+        tried = best
+        for start in _other_starts(best.point):
+            if math.isinf((point := best.point.objective.evaluate(start)).value):
+                continue
+            other = minimise(point, max(gap, 1e-3), max_iter)  # roughly, to compare their values
+            if other.point.value < best.point.value - FINEST:
+                other = minimise(other.point, gap, max_iter - best.n_iter, report)
+                best = other._replace(n_iter=best.n_iter + other.n_iter)
+    return best
+
+
+def _other_starts(point: Point) -> list[np.ndarray]:
+    """The prior rewards a row of high leverage for staying near the boundary.
+
+    So each such row may make two maxima: one with it near, and one with it far on its own side.
+    """
+    objective, total = point.objective, point.objective.source.total_weight
+    assert isinstance(objective, Jeffreys)
+    root = Information(hessian_of(point.sums), objective.independent, 1e-15).root() / total**0.5
+    moves = objective.source.reduce(functools.partial(_moves, point, root), operator.add)
+    moves.sort(key=operator.itemgetter(0))
+    return [point.coefficients + step for _, step in moves[:MAX_STARTS]]
+
+
+def _moves(point: Point, root: np.ndarray, block: Block) -> list[tuple[float, np.ndarray]]:
+    """The cheapest steps that take a row to its other maximum, if the prior could repay them."""
+    centre, moves = point.objective.centre, []
+    margins = rows.margins(block, point.coefficients, centre)[:, 0]
+    weights = rows.weights(block) / block.weight_scale
+    for part, X in rows.pieces(block, centre, len(root)):
+        whitened, z = X @ root, margins[part]
+        variances = np.einsum("ij,ij->i", whitened, whitened) + TINY  # of each row's margin
+        leverages = np.minimum(weights[part] * expit(z) * expit(-z) * variances, 1 - 1e-12)
+        near = leverages > HIGH_LEVERAGE
+        # To bring a row in costs the other rows' likelihood, and gains the determinant.
+        changes = np.where(
+            near, np.sign(z) * 3 * np.sqrt(variances / (1 - leverages)), np.clip(z, -2, 2) - z
+        )
+        gains = np.log1p(weights[part] * variances / 4) / 2
+        prices = np.where(near, -leverages, changes**2 / variances / 2 / (1 + 4 * gains) - 1)
+        for i in np.argsort(prices)[:MAX_STARTS]:
+            if near[i] or (prices[i] < 1 and gains[i] > HIGH_LEVERAGE and abs(z[i]) > 2):
+                moves.append((prices[i], root @ whitened[i, :, None] * (changes[i] / variances[i])))
+    return moves
 
 
 def minimise(point: Point, gap: float, max_iter: int, report: Report | None = None) -> Solution:

@@ -112,7 +112,9 @@ class Objective:
         return replace(self, penalty=penalty)
 
     def with_precision(self, precision: np.dtype = FLOAT64) -> Self:
-        return self if precision == self.precision else replace(self, precision=precision)
+        if precision == self.precision:
+            return self
+        return replace(self, precision=precision, squares=None)  # float32's may have underflowed
 
     def select(self, rows: np.ndarray) -> Self:
         """The function of some rows of the coefficients, row 0 first, with the rest at zero."""

@@ -19,9 +19,11 @@ FINEST = 1e-14  # the most that one solve can reduce the residual's square
 class Truncated(Model):
     """Another model serves as the preconditioner. With `whitening`, this is the last resort."""
 
+    iteration_share = Diagonal.iteration_share
+
     def __init__(self, base: Model, whitening: Whitening | None = None) -> None:
         super().__init__(base.origin)
-        self.base, self.whitening, self.iteration_share = base, whitening, base.iteration_share
+        self.base, self.whitening = base, whitening
 
     def _preconditioner(self, face: np.ndarray | None) -> Operator:
         face = None if self.penalty.is_smooth else face

@@ -35,7 +35,7 @@ def in_last_resort(start: Point, model: Model, allowed: float) -> Certificate:
         change = functools.partial(_without_moved, point, dual.coefficients - point.coefficients)
         objective = objective.on(rows.altered(objective.source, change))
         point = objective.evaluate(point.coefficients)
-        given_up = max(start.value - point.value, 0)
+        given_up = 1.01 * max(start.value - point.value, 0)
         if given_up > allowed:
             break
         point, model = curvature.remade(point, model)
