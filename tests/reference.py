@@ -103,6 +103,20 @@ def solve(hessian, pull, free):
     return step
 
 
+class SparseReference(Reference):
+    """For two classes and thousands of levels, which a dense X would make slow."""
+
+    def __init__(self, X, y, **options):
+        super().__init__(X[:3], [0, 1, 1], **options)
+        self.codes, self.weight, self.centre = y * 1, np.ones(len(y)), np.zeros(X.shape[1])
+        self.X = sparse.hstack([X, np.ones((len(y), 1))], "csr")
+
+    def derivatives(self, theta):
+        p = softmax(self.margins(theta), axis=1)
+        hessian = (self.X.T @ (self.X * p.prod(axis=1)[:, None])).toarray()
+        return (p[:, 1] - self.codes) @ self.X + self.l2 * theta, hessian + np.diag(self.l2)
+
+
 def gap(model, X, y, sample_weight=None, offset=None):
     """The model's relative gap on the objective that its `C`, `l1_ratio` and the like define."""
     options = {"weight": sample_weight, "offset": offset, "factor": model.penalty_factor}

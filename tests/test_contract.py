@@ -38,7 +38,7 @@ def test_gap(n_classes, layout, penalty, weighted, dtype, solver, promise):
     model = LogisticRegression(solver=solver, random_state=0, **PENALTIES[penalty])
     model.fit(X, y, weights)
     assert model.converged_
-    assert gap(model, X, y, weights) <= promise
+    assert gap(model, X, y, weights) <= model.gap_ <= promise
     assert model.coef_.dtype == model.intercept_.dtype == dtype
 
 
@@ -50,7 +50,7 @@ def test_gap_without_a_hessian(n_classes, layout, penalty, fit_intercept, monkey
     monkeypatch.setattr(planning, "MAX_FACTORED", 10 if n_classes > 2 and layout == "rows" else 0)
     X, y, weights = case(n_classes, layout, weighted=True)
     model = LogisticRegression(fit_intercept=fit_intercept, **PENALTIES[penalty]).fit(X, y, weights)
-    assert gap(model, X, y, weights) <= 1e-6
+    assert gap(model, X, y, weights) <= model.gap_ <= 1e-6
 
 
 @every_link
@@ -61,7 +61,7 @@ def test_gap_from_samples_of_sorted_rows(n_classes, layout, penalty):
     order = np.argsort(y, kind="stable")
     X, y = LAYOUTS[layout](X[order].astype(np.float32)), y[order]
     model = LogisticRegression(**PENALTIES[penalty]).fit(X, y)
-    assert gap(model, X, y) <= 1e-6
+    assert gap(model, X, y) <= model.gap_ <= 1e-6
     assert model.n_passes_ < 10
 
 
@@ -73,7 +73,7 @@ def test_offsets_and_penalty_factors(n_classes, layout, penalty):
     offset = np.random.default_rng(2).normal(size=(len(y), n_classes) if n_classes > 2 else len(y))
     factor = np.arange(9) % 3 * 1.5
     model = LogisticRegression(penalty_factor=factor, **PENALTIES[penalty]).fit(X, y, offset=offset)
-    assert gap(model, X, y, offset=offset) <= 1e-6
+    assert gap(model, X, y, offset=offset) <= model.gap_ <= 1e-6
     assert model.coef_[:, factor == 0].all()
 
     reference = Reference(X, y, offset=offset)
@@ -107,7 +107,7 @@ def test_more_columns_than_rows(n_classes, layout, l1_ratio):
     X, y = make_data(60, 230, n_classes, density=0.5)
     X = LAYOUTS[layout](X * np.logspace(-1, 2, 230))
     model = LogisticRegression(C=0.1, l1_ratio=l1_ratio).fit(X, y)
-    assert gap(model, X, y) <= 1e-6
+    assert gap(model, X, y) <= model.gap_ <= 1e-6
     assert (np.mean(model.coef_ == 0) > 0.5) == (l1_ratio > 0)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
@@ -90,3 +91,29 @@ def test_limits():
         LogisticRegression(firth=True).fit(np.eye(4, 6000), [0, 1, 0, 1])
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         LogisticRegression(firth=True, max_iter=1).fit(*make_data(50, 2))
+
+
+def test_the_higher_of_two_maxima():
+    X, y = np.c_[[0.0, 1, 2, 2, 3, 4, 16]], [0, 0, 0, 0, 0, 1, 1]
+    assert LogisticRegression(firth=True).fit(X, y).coef_.item() == pytest.approx(0.207, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("seed", [15, 50, 55, 58, 62, 124, 133, 196, 198, 248, 304, 419])
+def test_no_other_start_finds_a_higher_maximum_on_skewed_columns(seed):
+    rng = np.random.default_rng(seed)
+    n_rows, n_columns = rng.choice([7, 12, 25, 60, 150]), rng.integers(1, 4)
+    X = rng.lognormal(0, rng.choice([1, 1.5, 2.5]), (n_rows, n_columns))
+    y = (X - np.median(X, axis=0)) @ rng.normal(size=n_columns) + rng.logistic(size=n_rows) > 0
+    model, X = LogisticRegression(firth=True).fit(X, y), np.c_[np.ones(n_rows), X]
+
+    def value(beta):
+        z = X @ beta
+        sign, log_determinant = np.linalg.slogdet((X.T * expit(z) * expit(-z)) @ X)
+        return np.logaddexp(0, np.where(y, -z, z)).sum() - (
+            log_determinant / 2 if sign > 0 else -1e9
+        )
+
+    found = np.r_[model.intercept_, model.coef_[0]]
+    scales = rng.choice([-1, 0.03, 0.1, 0.3, 1, 3], (20, len(found)))
+    assert value(found) <= min(minimize(value, found * scale).fun for scale in scales) + 1e-5

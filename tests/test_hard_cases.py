@@ -1,7 +1,5 @@
 """Inputs on which common solvers go wrong, most of them silently."""
 
-import warnings
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -100,7 +98,7 @@ def test_one_wild_value(dtype, n_rows, sentinel):
 
 @every_dtype
 @pytest.mark.parametrize("l1_ratio", [0, 0.5])
-@pytest.mark.parametrize("sentinel", [9_999_999, -999_999_999, 1e11])
+@pytest.mark.parametrize("sentinel", [9_999_999, -999_999_999, 1e11, 1e13])
 def test_one_wild_value_among_many_classes(sentinel, l1_ratio, dtype):
     """The wild row ties some classes' coefficients together, and must let go of the others."""
     for seed in range(12):
@@ -188,20 +186,11 @@ def test_large_and_nearly_constant_sparse_columns(seed):
 
 
 @every_dtype
-@pytest.mark.parametrize("seed", [28, 46, 74, 115, 178, 191])
+@pytest.mark.parametrize("seed", [28, 46, 63, 74, 115, 178, 191])
 def test_rare_columns_of_uneven_values_that_nearly_separate(seed, dtype):
     X, y = make_data(300, 14, 5, seed=seed, density=0.02)
     X = (X**3 * 10 ** np.random.default_rng(seed).uniform(2, 9, 14)).astype(dtype)
     assert gap(LogisticRegression(C=1e4, fit_intercept=False).fit(X, y), X, y) < 1e-6
-
-
-@every_dtype
-def test_rare_columns_beyond_float64_are_not_passed_off_as_converged(dtype):
-    X, y = make_data(300, 14, 5, seed=63, density=0.02)
-    X = (X**3 * 10 ** np.random.default_rng(63).uniform(2, 9, 14)).astype(dtype)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=1e4, fit_intercept=False).fit(X, y)
-    assert gap(model, X, y) < (1e-6 if model.converged_ else 1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))

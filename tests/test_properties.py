@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from fastlogreg import LogisticRegression
+from fastlogreg import LogisticRegression, SeparationWarning
 from tests.reference import Reference, gap, make_data
 
 layouts = st.sampled_from([np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
@@ -37,20 +37,34 @@ def problems(draw, widest_scale):
 
 
 def fit(X, y, weights, settings):
-    """The model, or None if it warned."""
+    """The model. Only separation, which leaves no optimum, may stop it from converging."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         model = LogisticRegression(**settings).fit(X, y, weights)
     assert np.isfinite(model.coef_).all()
     assert model.converged_ == (not caught)
-    return None if caught else model
+    if caught:
+        assert [w.category for w in caught] == [SeparationWarning] and settings["C"] == np.inf
+    else:
+        assert model.gap_ <= 1e-6
+    return model
 
 
 @given(problems(widest_scale=30), layouts)
-def test_a_fit_is_within_the_gap_or_warns(problem, layout):
+def test_every_fit_is_proved_and_its_bound_holds(problem, layout):
     X, y, weights, settings = problem
-    if model := fit(layout(X), y, weights, settings):
-        assert gap(model, X, y, weights) <= 1e-6
+    model = fit(layout(X), y, weights, settings)
+    assert model.gap_ == np.inf or gap(model, X, y, weights) <= model.gap_
+
+
+@given(problems(widest_scale=3), layouts, st.integers(1, 6), st.sampled_from(["auto", "sgd"]))
+def test_the_bound_holds_for_fits_that_are_cut_short(problem, layout, max_iter, solver):
+    X, y, weights, settings = problem
+    model = LogisticRegression(max_iter=max_iter, solver=solver, random_state=0, **settings)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(layout(X), y, weights)
+    assert model.gap_ == np.inf or gap(model, X, y, weights) <= model.gap_
+    assert model.gap_ <= (1e-6 if solver == "auto" else 1e-4) or not model.converged_
 
 
 @given(problems(widest_scale=2), layouts)
@@ -60,7 +74,7 @@ def test_order_layout_threads_and_repeated_rows_do_not_matter(problem, layout):
     rows = np.random.default_rng(0).permutation(np.arange(len(y)).repeat(weights))
     first = fit(X, y, weights, settings)
     second = fit(layout(X[rows]), y[rows], None, {**settings, "n_threads": 1})
-    assert first and second
+    assert first.converged_ and second.converged_
     reference = Reference(X, y, weight=weights, **settings)
     values = [reference.value(reference.flatten(model)) for model in (first, second)]
     assert max(values) <= min(values) * (1 + 1e-6)

@@ -34,9 +34,12 @@ def one_hot(folder, name, drop=(), sort_by=None):
 def test_default_fit_is_within_the_gap(data_folder, name, drop, sort_by):
     X, y = one_hot(data_folder, name, drop, sort_by)
     reference = Reference(X, y)
-    fits = [reference.flatten(LogisticRegression().fit(X.astype(t), y)) for t in ("f4", "f8")]
+    models = [LogisticRegression().fit(X.astype(t), y) for t in ("f4", "f8")]
+    fits = [reference.flatten(model) for model in models]
     optimum = reference.value(reference.optimum(fits[1]))
-    assert max(map(reference.value, fits)) <= optimum * (1 + 1e-6)
+    for model, fit in zip(models, fits, strict=True):
+        assert reference.value(fit) / optimum - 1 <= model.gap_ <= 1e-6
+        assert model.n_passes_ < 25  # the last resort would take more
     if name == "adult":
         assert optimum / len(y) == pytest.approx(0.3164109, abs=1e-7)
 

@@ -152,3 +152,10 @@ def test_agrees_with_a_linear_programme():
         verdicts.append(is_separated(X, y, fit_intercept))
         assert (diagnosis(X, y, fit_intercept=fit_intercept) is not None) == verdicts[-1], seed
     assert 30 < sum(verdicts) < 120
+
+
+def test_huge_values_among_many_classes_raise_no_alarm():
+    for seed in range(20):
+        X, y = make_data(400, 3, 6, seed=seed)
+        X[[3, 17, 40], 0] = 1e12, -1e12, 1e11
+        assert diagnosis(X, y) is None

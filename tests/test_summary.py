@@ -425,3 +425,19 @@ def test_presentation():
     frame = summary.to_frame()
     assert frame.loc[("c", "z"), "std_err"] == summary.std_err[1, 2]
     assert_array_equal(frame[["lower", "upper"]], summary.conf_int.reshape(-1, 2))
+
+
+@pytest.mark.parametrize("with_offset", [False, True])
+@pytest.mark.parametrize("constant", ["ones", "indicators"])
+def test_the_null_model_keeps_a_constant_that_the_columns_span(with_offset, constant):
+    rng = np.random.default_rng(0)
+    X, y, group = rng.normal(size=(5000, 3)), rng.random(5000) < 0.02, rng.random(5000) < 0.5
+    offset = rng.normal(0, 0.3, 5000) if with_offset else None
+    own = np.c_[X, np.ones(5000)] if constant == "ones" else np.c_[X, group, ~group]
+
+    def null(X, fit_intercept):
+        model = LogisticRegression(C=np.inf, fit_intercept=fit_intercept).fit(X, y, offset=offset)
+        return model.summary(X, y, offset=offset).null_log_likelihood
+
+    assert null(own, False) == pytest.approx(null(X, True))
+    assert null(X, False) < 5 * null(X, True)

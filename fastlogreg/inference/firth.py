@@ -22,7 +22,9 @@ from .information import Information, check_size, free_coefficients, hessian_of
 from .separation import find_separation
 
 MAX_STARTS = 12
+HOPELESS = 200  # a fall in log-likelihood that the prior cannot repay
 HIGH_LEVERAGE = 0.2
+HIGHEST_PRICE = 20  # times its gain: a quadratic overrates the cost of a long move
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,9 +110,10 @@ def _best_of_maxima(best: Solution, gap: float, max_iter: int, report: Report | 
     while tried is not best:
         tried = best
         for start in _other_starts(best.point):
-            if math.isinf((point := best.point.objective.evaluate(start)).value):
+            point = best.point.objective.evaluate(start)
+            if (point.value - best.point.value) * point.objective.source.total_weight > HOPELESS:
                 continue
-            other = minimise(point, max(gap, 1e-3), max_iter)  # roughly, to compare their values
+            other = minimise(point, 10, max_iter)  # roughly, to compare their values
             if other.point.value < best.point.value - FINEST:
                 other = minimise(other.point, gap, max_iter - best.n_iter, report)
                 best = other._replace(n_iter=best.n_iter + other.n_iter)
@@ -127,28 +130,33 @@ def _other_starts(point: Point) -> list[np.ndarray]:
     root = Information(hessian_of(point.sums), objective.independent, 1e-15).root() / total**0.5
     moves = objective.source.reduce(functools.partial(_moves, point, root), operator.add)
     moves.sort(key=operator.itemgetter(0))
-    return [point.coefficients + step for _, step in moves[:MAX_STARTS]]
+    starts = [point.coefficients + step for _, step in moves[:MAX_STARTS]]
+    if starts:  # several rows may come in or go out together
+        starts += [scale * point.coefficients for scale in (0, 0.1, 0.3, 3)]
+        shrunk = 1 - 0.95 * np.eye(len(root))[1:, :, None]
+        starts += list(point.coefficients * shrunk[:MAX_STARTS])
+    return starts
 
 
 def _moves(point: Point, root: np.ndarray, block: Block) -> list[tuple[float, np.ndarray]]:
-    """The cheapest steps that take a row to its other maximum, if the prior could repay them."""
+    """Steps that take a row to its other maximum, and their prices, if the prior may pay."""
     centre, moves = point.objective.centre, []
     margins = rows.margins(block, point.coefficients, centre)[:, 0]
     weights = rows.weights(block) / block.weight_scale
     for part, X in rows.pieces(block, centre, len(root)):
         whitened, z = X @ root, margins[part]
         variances = np.einsum("ij,ij->i", whitened, whitened) + TINY  # of each row's margin
-        leverages = np.minimum(weights[part] * expit(z) * expit(-z) * variances, 1 - 1e-12)
+        most = weights[part] * variances / 4  # the leverage that a row would have at a margin of 0
+        leverages = np.minimum(4 * most * expit(z) * expit(-z), 1 - 1e-12)
         near = leverages > HIGH_LEVERAGE
-        # To bring a row in costs the other rows' likelihood, and gains the determinant.
-        changes = np.where(
-            near, np.sign(z) * 3 * np.sqrt(variances / (1 - leverages)), np.clip(z, -2, 2) - z
-        )
-        gains = np.log1p(weights[part] * variances / 4) / 2
-        prices = np.where(near, -leverages, changes**2 / variances / 2 / (1 + 4 * gains) - 1)
+        outwards = 3 * np.sign(z) * np.sqrt(variances / (1 - leverages))
+        changes = np.where(near, outwards, np.clip(z, -2, 2) - z)
+        # To bring a row in costs the other rows' likelihood, and gains log(1 + most) / 2.
+        prices = np.where(near, -leverages, changes**2 / variances / (np.log1p(most) + TINY))
+        prices[~near & ((most < HIGH_LEVERAGE) | (changes == 0))] = np.inf
         for i in np.argsort(prices)[:MAX_STARTS]:
-            if near[i] or (prices[i] < 1 and gains[i] > HIGH_LEVERAGE and abs(z[i]) > 2):
-                moves.append((prices[i], root @ whitened[i, :, None] * (changes[i] / variances[i])))
+            if prices[i] < HIGHEST_PRICE:
+                moves.append((prices[i], root @ whitened[i, :, None] * changes[i] / variances[i]))
     return moves
 
 

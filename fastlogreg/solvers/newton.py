@@ -136,7 +136,11 @@ class _Run:
         if new is None or new.value > self.point.value - self.rule.goal(self.point):
             return False
         self._adopt(*curvature.remade(new, self.model))
-        self.n_iter, self.n_idle, self.least_decrement = self.n_iter + 1, 0, math.inf
+        self.n_iter, self.n_idle, self.least_decrement = (
+            self.n_iter + self.model.iteration_share,
+            0,
+            math.inf,
+        )
         return True
 
     def advance(self, proposal: Proposal, n_left: float) -> None:
@@ -163,6 +167,8 @@ class _Run:
             self.history.add(point, new)
         if curvature.is_last_resort(model):
             self._adopt(*curvature.remade(new, model))
+            # While an outlier's curvature fades, the value may not show it.
+            self.n_idle *= bool(np.all(self.model.diagonal >= model.diagonal / 2))
         elif detail == Detail.HESSIAN:
             self._adopt(*curvature.build(new, planning.Plan(detail, new.objective.source.n_rows)))
         elif length < SHORT and isinstance(model, Hessian):

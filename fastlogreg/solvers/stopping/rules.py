@@ -17,7 +17,7 @@ FINEST = 1e-11  # a finer relative gap is pursued, but need not be proved
 FINEST_IN_FLOAT32 = 1e-9
 SEPARATED = 1e-9  # of the null model's loss: below this an unpenalised fit has no optimum to find
 CHEAP_PASS = 12 * CALL_COST  # such a pass is spent on a step that the gap does not need
-SETTLED = 0.02  # a change in margins that moves no probability by more than 0.005
+SETTLED = 0.02  # a change in margins that moves no probability by more than 0.005, at a gap of 1e-6
 
 
 class Rule(ABC):
@@ -129,9 +129,10 @@ class Proved(Rule):
         if step is None:
             step = model.solve(point.violation(), objective.penalty.face(point.coefficients))
         # An indicator's coefficient is a change in margins, and no value exceeds its column's norm.
-        moving = np.nonzero(abs(step) > SETTLED)
+        settled = SETTLED * math.sqrt(max(self._gap / 1e-6, 1))
+        moving = np.nonzero(abs(step) > settled)
         squares = model.diagonal[moving] / model.diagonal[0, moving[1]] * objective.source.n_rows
-        return bool(np.any((step[moving] ** 2 * squares > SETTLED**2) | (squares == 0)))
+        return bool(np.any((step[moving] ** 2 * squares > settled**2) | (squares == 0)))
 
 
 def _is_vanishing(point: Point) -> bool:
