@@ -29,9 +29,10 @@ def compare(title, problem):
         first_seconds, _ = timed_fit(model, problem)
         seconds, warned = timed_fit(model, problem)
         value = objective.value(np.column_stack([model.coef_, model.intercept_]).astype(float), 1)
+        proof = f"proved gap {model.gap_:.0e}" if hasattr(model, "gap_") else ""
         print(
             f"  {contender:<13}{seconds:8.3f} s (first call {first_seconds:6.3f} s)"
-            f"   objective {value:,.4f}  {' '.join(warned)}",
+            f"   objective {value:,.4f}  {proof}{' '.join(warned)}",
             flush=True,
         )
 

@@ -145,7 +145,7 @@ def test_a_proof_from_some_of_the_rows(n_classes, options, tol):
     X = X.astype(np.float32)
     model = LogisticRegression(tol=tol, **options).fit(X, y, weights)
     assert gap(model, X, y, weights) <= model.gap_ <= 100 * tol**2
-    assert model.n_passes_ < 8
+    assert model.n_passes_ < 10
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

@@ -154,12 +154,13 @@ def test_one_epoch_does_nearly_all_the_work(name):
         {"batch_size": 10_000},
         {"penalty_factor": np.arange(30)},
         {"tol": 1e-10},
+        {"tol": 0},
     ],
 )
 def test_options_on_raw_nearly_separable_data(options):
     X, y = load_breast_cancer(return_X_y=True)
     model = sgd(**options).fit(X, y)
-    assert gap(model, X, y) <= model.tol
+    assert gap(model, X, y) <= (model.tol or 1e-13)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])

@@ -67,8 +67,9 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         Caps the threads where `n_threads` is None.
     n_threads : int or None, default=None
         None means all cores that are allowed. The result does not depend on it.
-    penalty_factor : array-like of shape (n_features,) or None, default=None
-        Multiplies each column's penalty. 0 leaves a column unpenalised.
+    penalty_factor : array-like of shape (n_features,), dict or None, default=None
+        Multiplies each column's penalty. 0 leaves a column unpenalised. A dict or a pandas series
+        is matched by name, and columns that it leaves out get 1.
     categorical_features : list of names or indices, or None, default=None
         Numeric columns to treat as categories. Text columns always are.
     firth : bool, default=False

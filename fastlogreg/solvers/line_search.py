@@ -12,7 +12,6 @@ from ..sources.source import Detail
 ARMIJO = 1e-4  # the share of the promised fall that a step must deliver
 WOLFE = 0.9  # a step that was cut must go on until this share of its first slope is left
 EXPONENTIAL = 0.33  # where the loss falls exponentially, a Newton step leaves 1 / e of the slope
-UNSEEN = 1e-9  # of the value: a smaller fall is an outlier's, whose curvature is best ended at once
 MAX_TRIALS = 100
 
 Trial = Callable[[float], tuple[Point, float]]  # the point at a length, and the slope on arriving
@@ -79,9 +78,8 @@ def _stretched(trial: Trial, best: Point, first_slope: float) -> tuple[Point, fl
         if slope >= 0 and new.value >= best.value:
             break
         fell_steeply = length < 4 and new.value < best.value / 2
-        fading = best.value - new.value < UNSEEN * abs(best.value)
         best, length = new, 2 * length
         # A slope that holds shows a step that damping, and not curvature, kept short.
-        if slope >= 0 or not (fell_steeply or fading or slope < first_slope / 2):
+        if slope >= 0 or not (fell_steeply or slope < first_slope / 2):
             break
     return best, length

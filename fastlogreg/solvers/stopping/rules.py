@@ -83,11 +83,11 @@ class Proved(Rule):
     proves = True
 
     def __init__(self, gap: float, polishes: bool = True) -> None:
-        self._gap, self._polishes = gap, polishes
+        self._gap, self._polishes = max(gap, 1e-18), polishes
         self._n_failures, self._n_extra, self._retry_below = 0, 0, math.inf
 
     def goal(self, point: Point) -> float:
-        return min(self._gap * point.value / 8, self._retry_below)
+        return min(self._gap * point.value / 8, self._retry_below) + TINY
 
     def is_due(self, point: Point, model: Model, proposal: Proposal) -> bool:
         if curvature.is_last_resort(model):
