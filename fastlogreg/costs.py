@@ -15,7 +15,11 @@ FAN_OUT = 8  # helpers that one thread wakes, so that 64 threads start in two ro
 CALL_COST = 250_000  # the Python around one pass
 COEFFICIENT_COST = 100  # the NumPy arithmetic on one coefficient that goes with a pass
 READ_COST = 25  # fetching and decoding rows, in passes over the same rows in memory
-VALUE_COST = 3  # one exponential or logarithm
+VALUE_COST = 3  # one value of an element-wise loop
+SOFTMAX_ROW_COST = 40  # one row of a softmax, beside its values
+SCALED_ROW_COST = 8  # one row of coefficients under a diagonal model, beside its values
+PART_SUM_COST = 100  # the least work for each value of a part's own sums, which must be added up
+BATCH_COST = 8 * CALL_COST  # the Python around one step of SGD
 STEP_COST = 500  # a compiled step of SGD, beside its rows
 SCATTERED_PASSES = 12  # an epoch of compiled steps, in passes: its rows are out of order
 

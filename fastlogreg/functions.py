@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .costs import VALUE_COST
+from .costs import SOFTMAX_ROW_COST, VALUE_COST
 from .kernels import elementwise
 from .kernels.runtime.parallel import count_parts, read_only, run
+from .objective.function import Objective
+from .objective.penalty import Penalty
 from .read.inputs import read_training
 from .read.known_labels import encode_known
 from .read.labels import class_totals
@@ -19,7 +21,6 @@ from .read.problem import check_lengths, from_public
 from .read.weights import checked_offsets, checked_weights
 from .sources.block import Block
 from .sources.matrices import FLOAT32, FLOAT64
-from .sources.source import Request
 
 
 def _floats(values: Any) -> np.ndarray:
@@ -127,7 +128,7 @@ def _normalise(z: np.ndarray, axis: int | tuple[int, ...] | None, logarithms: bo
     inputs = (read_only(out), given) if by_column else (given, given[:0])
     if z.size:
         n_rows = z.size // width
-        n_parts = count_parts(VALUE_COST * z.size + 40 * n_rows, n_rows)
+        n_parts = count_parts(VALUE_COST * z.size + SOFTMAX_ROW_COST * n_rows, n_rows)
         run(elementwise.Normalise(*inputs, width, logarithms, out, n_parts), n_parts, None)
     return np.moveaxis(out.reshape(rows.shape), last, axes).astype(z.dtype, copy=False)[()]
 
@@ -359,15 +360,12 @@ def loss_and_gradient(
         centre[:] = matrix.centre().astype(FLOAT32)
     with np.errstate(invalid="ignore", over="ignore"):
         coefficients[0] += np.einsum("j,jk->k", centre, coefficients[1:])
-        for precision in dict.fromkeys([matrix.precision, FLOAT64]):  # float32 may overflow
-            sums = block.sums(Request(coefficients, centre, precision))
-            if math.isfinite(sums.loss + sums.gradient.sum()):
-                break
-            matrix.check_finite()
-        gradient = sums.gradient / sums.weight
+        no_penalty = Penalty(*np.zeros((2, len(coefficients), 1)))
+        sums = Objective.of(block, no_penalty, True, centre).evaluate_checked(coefficients).sums
+        gradient = sums.gradient
         gradient[1:] += centre[:, None] * gradient[0]
     gradient = gradient * [-1, 1] if n_scores == 2 else gradient
     by_coef = np.zeros(rows.shape, coef.dtype)
     by_coef[:, slice(None) if design.places is None else design.places] = gradient[1:].T
     by_intercept = gradient[0] if intercept.ndim else gradient[0].sum()
-    return sums.loss / sums.weight, by_coef.reshape(coef.shape), by_intercept.astype(coef.dtype)
+    return sums.loss, by_coef.reshape(coef.shape), by_intercept.astype(coef.dtype)

@@ -17,11 +17,11 @@ from tests.reference import make_data
 def is_separated(X, y, fit_intercept=True):
     X = np.column_stack([np.full(len(X), float(fit_intercept)), X])
     classes = np.eye(y.max() + 1)
-    contests = np.array(
+    comparisons = np.array(
         [np.kron(x, classes[own] - rival) for x, own in zip(X, y, strict=True) for rival in classes]
     )
-    zeros = np.zeros(len(contests))
-    return -linprog(-contests.sum(axis=0), -contests, zeros, bounds=(-1, 1)).fun > 1e-6
+    zeros = np.zeros(len(comparisons))
+    return -linprog(-comparisons.sum(axis=0), -comparisons, zeros, bounds=(-1, 1)).fun > 1e-6
 
 
 def diagnosis(X, y, sample_weight=None, offset=None, **options):

@@ -16,7 +16,7 @@ from ..sources.matrices import FLOAT64, SparseMatrix
 from ..sources.source import Detail, Sums
 from .settings import Settings, penalty_for
 
-MAX_ENTRIES = 1 << 18  # of a Hessian that is kept in the model, and factored at every call
+MAX_KEPT_ENTRIES = 1 << 18  # of a Hessian that is kept in the model, and factored at every call
 CURVATURE_ROWS = 20_000  # from which a fit's Hessian is taken
 PAST = "summary"  # the key of the `Past` in a state, as saved models have it
 
@@ -26,7 +26,7 @@ State = dict[str, Any]
 def _head(block: Any) -> int | None:
     """For `Past.empty`. It depends on the model's size alone, as later batches are unknown."""
     entries = (1 + block.n_head) * (1 + block.n_columns) * block.n_scores**2
-    return block.n_head if entries <= MAX_ENTRIES else None
+    return block.n_head if entries <= MAX_KEPT_ENTRIES else None
 
 
 def new_state(settings: Settings) -> State:

@@ -20,7 +20,7 @@ from .settings import Settings, objective_for
 from .shortfall import warn_of_shortfall
 from .stream import State, state_after_fit
 
-ROUNDING = 2.5e-7  # the most that float32 coefficients may add to the gap
+FLOAT32_SHARE = 2.5e-7  # the most that float32 coefficients may add to the gap
 
 
 class Fit(NamedTuple):
@@ -69,7 +69,7 @@ def train(
 
     def tell(point: Point, gap: float) -> bool:
         def coefficients() -> tuple[np.ndarray, np.ndarray]:
-            return _public(problem, point, ROUNDING * point.value)[:2]
+            return _public(problem, point, FLOAT32_SHARE * point.value)[:2]
 
         return report(Iteration(point.value, gap, coefficients))
 
@@ -77,7 +77,7 @@ def train(
     point, excess, goal = solution.point, solution.certificate.excess, max(settings.gap, FINEST)
     room = point.value * goal / (1 + goal) - excess
     coef, intercept, rise = _public(
-        problem, point, min(room if room > 0 else math.inf, ROUNDING * point.value)
+        problem, point, min(room if room > 0 else math.inf, FLOAT32_SHARE * point.value)
     )
     gap = math.nan if settings.firth else Certificate(excess + rise).gap(point.value + rise)
     converged = solution.status == Status.CONVERGED if settings.firth else gap <= goal

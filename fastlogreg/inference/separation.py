@@ -1,8 +1,8 @@
 """Prove that an unpenalised fit has a finite optimum, or find a direction which shows it has none.
 
-Data is *separated* if some direction lowers no contest's lead (see `rows`) and raises at least one.
-By Stiemke's lemma the alternative is a set of positive weights under which the contests cancel.
-The dual point that proves a fit's gap supplies them, so healthy fits are cleared at no cost.
+Data is *separated* if some direction lowers no comparison's lead (see `rows`) and raises at least
+one. By Stiemke's lemma the alternative is a set of positive weights under which the comparisons
+cancel. The dual point that proves a fit's gap supplies them, so healthy fits are cleared for free.
 """
 
 import operator
@@ -26,7 +26,7 @@ from ..sources.matrices import FLOAT64
 from ..sources.source import Detail, Request, Source
 from .information import COLLINEAR, Information, against_first, free_coefficients, hessian_of
 
-MAX_FACTORED = 2000  # coefficients; beyond them a Hessian would cost far more than the fit
+MAX_SEARCHED = 2000  # coefficients; beyond them a Hessian would cost far more than the fit
 MAX_STEPS = 25
 TIE = 1e-8  # of the terms of a lead
 MOVING = 0.02  # a Newton step raises a lead by more only if that lead has not settled
@@ -42,7 +42,7 @@ class Separation(NamedTuple):
     direction: np.ndarray  # centred, and against the first class
     centre: np.ndarray
     importance: np.ndarray  # of each column to the direction
-    complete: bool  # whether it wins every contest
+    complete: bool  # whether it wins every comparison
 
     def won(self, block: Block) -> np.ndarray:
         return _outcomes(block, self.direction, self.centre) > 0
@@ -53,7 +53,7 @@ class Separation(NamedTuple):
 
 
 def _outcomes(block: Block, direction: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """1 for each contest that the direction wins, -1 for each that it loses, and 0 for a tie.
+    """1 for each comparison that the direction wins, -1 for each that it loses, and 0 for a tie.
 
     Rounding is judged row by row, or one huge value would make ties of all the other rows.
     """
@@ -112,13 +112,13 @@ def separating_columns(solution: Solution) -> np.ndarray | None:
 
 
 def find_separation(
-    point: Point, certificate: Certificate, max_factored: int = MAX_FACTORED
+    point: Point, certificate: Certificate, max_searched: int = MAX_SEARCHED
 ) -> Separation | None:
     """For an objective without a penalty, from a point near its least value."""
     if certificate.has_optimum:
         return None
     objective, coefficients = point.objective.with_precision(), against_first(point.coefficients)
-    if coefficients.size > max_factored:
+    if coefficients.size > max_searched:
         return _by_single_columns(objective) or _by_own_margins(objective, coefficients)
     if found := _by_own_margins(objective, coefficients):
         return found
@@ -191,7 +191,7 @@ def _by_single_columns(objective: Objective) -> Separation | None:
 
 
 class Suspects(NamedTuple):
-    """The contests that may be separated: far ahead or still gaining, unless shown otherwise."""
+    """The comparisons that may be separated: far ahead or still gaining, unless shown otherwise."""
 
     coefficients: np.ndarray
     step: np.ndarray
@@ -221,7 +221,7 @@ class Suspects(NamedTuple):
 
 
 class _Search(Estimated):
-    """Stops once each contest has settled or is won by a direction that loses none."""
+    """Stops once each comparison has settled or is won by a direction that loses none."""
 
     def __init__(self) -> None:
         super().__init__(TINY)
@@ -248,7 +248,7 @@ def _count(source: Source, suspects: Suspects, known: Separation | None) -> np.n
 
 
 def design_gram(objective: Objective) -> np.ndarray:
-    """`_gram` of all contests that count, which is flat where columns are collinear."""
+    """`_gram` of all comparisons that count, which is flat where columns are collinear."""
     present = objective.source.class_totals > 0
 
     def plain(block: Block) -> Block:
@@ -267,7 +267,7 @@ def _gram(objective: Objective, source: Source) -> np.ndarray:
 def _direction_among(
     objective: Objective, suspects: Suspects, gram: np.ndarray, known: Separation | None
 ) -> Separation | None:
-    """Look among the directions that leave all unsuspected contests as they are."""
+    """Look among the directions that leave all unsuspected comparisons as they are."""
     spread = np.sqrt(gram.diagonal())
     for _ in range(4):
         rest = _gram(objective, rows.altered(objective.source, suspects.removed))

@@ -18,7 +18,7 @@ from .weighting import WEIGHT_TYPES, Weighting, weighting_of
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "cluster")
 LEAST_SEEN = 0.5  # of a term's variance, that its clustered error must show on average
-ROUNDING = 1e-12  # of the ordinary variance: a clustered one that is smaller is really zero
+NEGLIGIBLE = 1e-12  # of the ordinary variance: a clustered one that is smaller is really zero
 PENALISED = (
     "The model is penalised, and Wald standard errors and p-values do not hold for it. "
     "Fit with C=np.inf to get them."
@@ -200,5 +200,5 @@ def _covariance(
         )
         unseen = allowance * (ordinary - hidden) < LEAST_SEEN * ordinary
         # Clusters that agree exactly show no noise either.
-        unseen |= covariance.diagonal() < ROUNDING * ordinary * total / n_obs
+        unseen |= covariance.diagonal() < NEGLIGIBLE * ordinary * total / n_obs
     return correction * (covariance + covariance.T) / 2, unseen

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..costs import SCALED_ROW_COST, VALUE_COST
 from .runtime.compilation import inlined
 from .runtime.memory import add_to, at, load, load_up_to, release, scratch, store, store_up_to
 from .runtime.parallel import count_parts, next_part, run, work
@@ -100,7 +101,7 @@ class CentredDiagonal(NamedTuple):
         return float(self._run(gradient, np.empty((0, 0))).products.sum())
 
     def _run(self, gradient: np.ndarray, out: np.ndarray) -> Scale:
-        cost = 3 * gradient.size + 8 * len(gradient)
+        cost = VALUE_COST * gradient.size + SCALED_ROW_COST * len(gradient)
         n_parts = count_parts(cost, 16)
         shifts, products = np.zeros((n_parts, gradient.shape[1] + 64)), np.zeros(n_parts)
         job = Scale(gradient, self.means, self.factors, out, self.balanced, shifts, products)

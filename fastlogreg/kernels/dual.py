@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import links
-from .passes import Model, Scan, load_tile, row_at
+from .passes import Packed, Scan, load_tile, row_at
 from .runtime.compilation import inlined
 from .runtime.memory import add_to, at, load_up_to, release, store
 from .runtime.parallel import work
@@ -25,7 +25,7 @@ class Ascend(NamedTuple):
     scan: Scan
     link: Any
     targets: Any
-    model: Model  # updated in place
+    model: Packed  # updated in place
     slopes: np.ndarray  # `model.packed`, under one more axis
     guesses: np.ndarray  # (rows, scores); updated in place
     rate: float

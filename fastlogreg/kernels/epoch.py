@@ -10,7 +10,7 @@ import numpy as np
 
 from . import links
 from .coefficients import soft_threshold
-from .passes import Model, Scan, load_tile, tile_count
+from .passes import Packed, Scan, load_tile, tile_count
 from .rows import Rows
 from .runtime.compilation import generic, inlined, kernel
 from .runtime.memory import add_to, at, release, store
@@ -42,7 +42,7 @@ class Epoch(NamedTuple):
     scan: Scan
     link: Any
     targets: Any
-    model: Model  # views `state.rounded`
+    model: Packed  # views `state.rounded`
     gradient: np.ndarray  # views `state.gradient`
     residuals: np.ndarray  # the intercepts' gradient
     state: State

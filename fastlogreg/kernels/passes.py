@@ -27,7 +27,7 @@ class Scan(NamedTuple):
     n_parts: int
 
 
-class Model(NamedTuple):
+class Packed(NamedTuple):
     packed: np.ndarray
     intercepts: np.ndarray
 
@@ -43,8 +43,8 @@ class Sum(NamedTuple):
     scan: Scan
     link: Any
     targets: Any
-    model: Model
-    direction: Model  # if not empty, the Hessian's product with it takes the gradient's place
+    model: Packed
+    direction: Packed  # if not empty, the Hessian's product with it takes the gradient's place
     totals: np.ndarray  # loss, weight, each score's residuals and curvatures, each Gram's weight
     columns: np.ndarray  # see `add_columns`
     grams: np.ndarray  # none, one for all classes together, or one for each class
@@ -60,7 +60,7 @@ class Predict(NamedTuple):
     scan: Scan
     link: Any
     targets: Any
-    model: Model
+    model: Packed
     output: int
     values: np.ndarray  # (rows, scores or classes)
     classes: np.ndarray
@@ -86,14 +86,14 @@ def tile_count(scan: Scan, begin: int, stop: int) -> int:
 
 
 @inlined
-def _start_margins(model: Model, count: int, out: Any) -> None:
+def _start_margins(model: Packed, count: int, out: Any) -> None:
     for k in range(len(model.intercepts)):
         for i in range(0, count, lanes(out)):
             store(out, (k, i), splat(at(model.intercepts, k), out))
 
 
 @inlined
-def load_tile(scan: Scan, targets: Any, model: Model, begin: int, count: int, tile: Tile) -> None:
+def load_tile(scan: Scan, targets: Any, model: Packed, begin: int, count: int, tile: Tile) -> None:
     """Stage `count` rows from position `begin` on, and compute their margins."""
     _start_margins(model, count, tile.margins)
     place = np.int64(0)

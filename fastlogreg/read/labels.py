@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import column_or_1d
 
+from ..costs import VALUE_COST
 from ..kernels import labels as kernel
 from ..kernels.runtime.parallel import count_parts, read_only, run
 from ..notices import warn
@@ -72,7 +73,7 @@ def keeping_missing(values: Any) -> np.ndarray:
 def class_totals(labels: Labels, weights: np.ndarray | None, n_threads: int | None) -> np.ndarray:
     if weights is None:
         return labels.counts.astype(np.float64)
-    n_classes, cost = len(labels.classes), 3 * len(weights)
+    n_classes, cost = len(labels.classes), VALUE_COST * len(weights)
     totals = np.zeros((count_parts(cost), 4, n_classes + 8))
     job = kernel.Tally(read_only(labels.codes), read_only(weights), totals)
     run(job, len(totals), n_threads)

@@ -111,13 +111,13 @@ def sized_plan(objective: Objective, detail: Detail, reduction: float) -> Plan:
         return Plan(detail, source.n_rows)
     size = _error_size(objective, detail)
     # A proof on a Hessian's rows is looser the fewer they are, so it gets all that come cheap.
-    spare = 0.4 / (1 + detail.n_grams(source.n_scores) * source.gram_cost / source.pass_cost)
+    cheap_share = 0.4 / (1 + detail.n_grams(source.n_scores) * source.gram_cost / source.pass_cost)
     if detail != Detail.HESSIAN:
-        reduction, spare = 1, 0  # more rows would not mend what these models leave out
+        reduction, cheap_share = 1, 0  # more rows would not mend what these models leave out
 
     def plan_for(n_steps: int) -> Plan:
         n_rows = max(LEAST_SAMPLE, size * max(8, max(reduction, 1) ** (1 / n_steps)))
-        n_rows = max(n_rows, source.n_rows * min(spare, PROVING_SHARE))
+        n_rows = max(n_rows, source.n_rows * min(cheap_share, PROVING_SHARE))
         if source.at_hand is not None:  # more rows than are in memory can only be all of them
             enough = source.at_hand.n_rows >= 8 * size and not is_cheap(objective)
             n_rows = min(n_rows, source.at_hand.n_rows) if enough else source.n_rows

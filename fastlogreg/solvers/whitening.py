@@ -20,7 +20,7 @@ from .linear import TINY, Operator
 from .models import Model, class_groups
 
 LARGE = 1e4  # times its penalty's curvature: a column with less is safe in a Gram matrix
-AFFORDABLE = 30  # passes that the factor may cost, or a quarter of those taken so far
+QR_PASSES = 30  # passes that the factor may cost, or a quarter of those taken so far
 FLAT = 1e-13  # a singular value of unit columns that rounding alone could make
 
 
@@ -30,7 +30,7 @@ class Whitening:
     def __init__(self, point: Point, model: Model) -> None:
         objective, penalty = point.objective, point.objective.penalty
         self._point, self._model = point, model
-        budget = max(AFFORDABLE, objective.n_passes / 4) * planning.pass_cost(objective)
+        budget = max(QR_PASSES, objective.n_passes / 4) * planning.pass_cost(objective)
         count = int(math.sqrt(budget / QR_COST / objective.source.n_rows))
         stiffness = model.diagonal.max(axis=1) / (penalty.l2 + penalty.l1**2 + TINY)[:, 0]
         stiffness[0] = 0

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..costs import CALL_COST
+from ..costs import CALL_COST, PART_SUM_COST
 from ..kernels import passes
 from ..kernels.links import link_for
-from ..kernels.passes import Model, Predict, Scan, Sum
+from ..kernels.passes import Packed, Predict, Scan, Sum
 from ..kernels.products import BLOCK, SPAN, padded
 from ..kernels.runtime.memory import aligned_zeros
 from ..kernels.runtime.parallel import count_parts, launches, read_only, run
@@ -30,7 +30,7 @@ _SQUARES = {
     Detail.TERMS: passes.BY_RESIDUAL,
     Detail.HESSIAN: passes.BY_WEIGHT,  # its diagonal is in its Gram matrices
 }
-_NO_MODEL = {kind: Model(np.empty((0, 0), kind), np.empty(0)) for kind in (FLOAT32, FLOAT64)}
+_NO_MODEL = {kind: Packed(np.empty((0, 0), kind), np.empty(0)) for kind in (FLOAT32, FLOAT64)}
 
 
 def _or_empty(array: np.ndarray | None, empty: np.ndarray) -> np.ndarray:
@@ -43,11 +43,11 @@ def _zeros(matrix: Matrix, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarra
     return np.zeros(shape, dtype) if small else aligned_zeros(shape, dtype)
 
 
-def pack(matrix: Matrix, coefficients: np.ndarray, precision: np.dtype) -> Model:
+def pack(matrix: Matrix, coefficients: np.ndarray, precision: np.dtype) -> Packed:
     n_scores = coefficients.shape[1]
     packed = _zeros(matrix, matrix.packed_shape(n_scores), precision)
     matrix.unpack(packed, n_scores)[...] = coefficients[1:]
-    return Model(packed, coefficients[0].copy())
+    return Packed(packed, coefficients[0].copy())
 
 
 class Block(Source):
@@ -198,7 +198,7 @@ class Block(Source):
         size = math.prod(columns_shape) + math.prod(gram_shape)
         cost = self.pass_cost - CALL_COST + n_grams * self.gram_cost
         # Each part's sums must be zeroed and added up, which should stay small beside its work.
-        n_parts = count_parts(cost, max(2, min(cost / (100 * size), PARTS_BUDGET / size)))
+        n_parts = count_parts(cost, max(2, min(cost / (PART_SUM_COST * size), PARTS_BUDGET / size)))
         job = Sum(
             self.scan(centre, precision, n_scores, n_grams, n_parts),
             link,

@@ -1,7 +1,7 @@
 """Work on each row that a source's sums do not cover, as functions of one in-memory block.
 
-A *contest* is a row's own class against one other class, and its *lead* is the difference of their
-margins. Arrays of contests have shape (rows, classes - 1).
+A *comparison* is a row's own class against one other class, and its *lead* is the difference of
+their margins. Arrays of comparisons have shape (rows, classes - 1).
 """
 
 import copy
@@ -45,7 +45,7 @@ def offsets(block: Block) -> np.ndarray:
 
 
 def rivals(block: Block) -> np.ndarray:
-    """The other class in each contest."""
+    """The other class in each comparison."""
     places = np.arange(max(block.n_scores - 1, 1))
     return places + (places >= block.targets.labels[block.rows, None])
 
@@ -59,22 +59,22 @@ def leads(block: Block, margins: np.ndarray) -> np.ndarray:
 
 
 def weighty(block: Block, present: np.ndarray) -> np.ndarray:
-    """The contests that count: the row has weight, and so has the rival class."""
+    """The comparisons that count: the row has weight, and so has the rival class."""
     counts = (weights(block) > 0)[:, None]
     return counts if present.all() else counts & present[rivals(block)]
 
 
-def without(block: Block, contests: np.ndarray, plain: bool = False) -> Block:
-    """The block with some contests decided in advance, so that they add nothing to its sums.
+def without(block: Block, comparisons: np.ndarray, plain: bool = False) -> Block:
+    """The block with some comparisons decided in advance, so that they add nothing to its sums.
 
-    With `plain`, the other contests lose their offsets and have weights of 0 or 1.
+    With `plain`, the other comparisons lose their offsets and have weights of 0 or 1.
     """
     shifts = np.zeros((block.matrix.n_rows, block.n_scores))
     if block.n_scores == 1:
-        change = leads(block, DECIDED * contests)
+        change = leads(block, DECIDED * comparisons)
     else:
         change = np.zeros((block.n_rows, block.n_scores))
-        np.put_along_axis(change, rivals(block), -DECIDED * contests, axis=1)
+        np.put_along_axis(change, rivals(block), -DECIDED * comparisons, axis=1)
     shifts[block.rows] = change if plain else change + offsets(block)
     other = copy.copy(block)
     other.targets = block.targets._replace(offsets=read_only(shifts))

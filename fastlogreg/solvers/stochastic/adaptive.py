@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...costs import CALL_COST, COEFFICIENT_COST
+from ...costs import BATCH_COST, COEFFICIENT_COST
 from ...objective.function import Objective, Point
 from ...objective.penalty import Penalty, elastic_net
 from ...sources.block import Block
@@ -27,8 +27,8 @@ from .past import Past, scaled, with_curvature
 
 RUNS_IN_A_BATCH = 128  # of the first; enough to mix rows that are sorted by label
 MAX_STEPS = 8  # on one batch
-SETTLED = 0.02  # a step that gains less than this share of the batch's loss is the batch's last
-TRUSTED = 1e-3  # and one that promises less than this is too short to need a check
+LAST_GAIN = 0.02  # a step that gains less than this share of the batch's loss is the batch's last
+UNCHECKED_GAIN = 1e-3  # and one that promises less than this is too short to need a check
 MARGIN_VARIANCE = 9.0  # that margins are expected to have, until the rows say otherwise
 
 
@@ -120,7 +120,7 @@ def _read_batches(
 
 def _first_batch_size(block: Block, past: Past) -> int:
     """A batch should outweigh the work around it, but an epoch should still have several."""
-    overhead = 8 * CALL_COST + COEFFICIENT_COST * past.coefficients.size
+    overhead = BATCH_COST + COEFFICIENT_COST * past.coefficients.size
     wanted = min(block.n_rows * overhead / block.pass_cost, block.n_rows / 8)
     return 1 << int(max(wanted, 64)).bit_length() - 1
 
@@ -178,7 +178,7 @@ def _absorb(surrogate: Surrogate) -> tuple[Past, np.dtype]:
     model, history, n_steps = _model(point), History(point.gradient.size), 0
     for _ in range(MAX_STEPS):
         step = _direction(point, model, history)
-        if sums.grams is not None and point.slope(step) >= -TRUSTED * share * point.value:
+        if sums.grams is not None and point.slope(step) >= -UNCHECKED_GAIN * share * point.value:
             moved = Past(point.coefficients, past.centre, n_rows, sums).moved(point.moved(step))
             return moved, surrogate.precision
         if (new := line_search(point, step, Detail.GRADIENT, rounding(point))[0]) is None:
@@ -186,7 +186,7 @@ def _absorb(surrogate: Surrogate) -> tuple[Past, np.dtype]:
         if sums.grams is None and surrogate.penalty.is_smooth:
             history.add(point, new)
         gain, point, n_steps = point.value - new.value, new, n_steps + 1
-        if gain <= SETTLED * share * abs(point.value):
+        if gain <= LAST_GAIN * share * abs(point.value):
             break
         if sums.grams is not None:
             point = surrogate.measure(point.coefficients)

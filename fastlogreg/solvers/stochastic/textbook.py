@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...costs import CALL_COST
+from ...costs import BATCH_COST, COEFFICIENT_COST
 from ...objective.function import Objective
 from ...sources.block import Block
 from ...sources.epochs import Order, take_steps
@@ -27,7 +27,10 @@ def epoch(
     keep, threshold = 1 - rate * penalty.l2, rate * penalty.l1
     rates = rate, rate * objective.fit_intercept
     objective.meter.rows += n_rows
-    if block.pass_cost * batch_size / n_rows < 8 * CALL_COST + 20 * coefficients.size:
+    if (
+        block.pass_cost * batch_size / n_rows
+        < BATCH_COST + COEFFICIENT_COST / 5 * coefficients.size
+    ):
         coefficients = take_steps(
             order, coefficients, batch_size, rates, np.hstack([keep, threshold])
         )

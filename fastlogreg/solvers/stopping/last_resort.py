@@ -14,13 +14,13 @@ from ..truncated import Truncated
 from .dual_point import MOST_FALL, UNPROVED, Certificate, Dual, with_intercepts
 from .rounding import Rounding
 
-MAX_ROUNDS = 12  # of leaving contests out
+MAX_ROUNDS = 12  # of leaving comparisons out
 MAX_REFINEMENTS = 5
 FORGIVEN = 100  # times its rounding error: a gradient that counts as zero
 
 
 def in_last_resort(start: Point, model: Model, allowed: float) -> Certificate:
-    """Solve for the step to rounding level, and leave out the contests that it would overturn.
+    """Solve for the step to rounding level, and leave out the comparisons that it would overturn.
 
     Leaving one out lowers the loss everywhere, so the bound holds once its loss has been added.
     """
