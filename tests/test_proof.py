@@ -1,7 +1,5 @@
 """`gap_` bounds the true gap, and huge, nearly equal columns are solved and proved."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,12 @@ from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from fastlogreg import LogisticRegression, LogisticRegressionCV, logistic_regression_path
+from fastlogreg import (
+    LogisticRegression,
+    LogisticRegressionCV,
+    SeparationWarning,
+    logistic_regression_path,
+)
 from fastlogreg.solvers import exact, planning
 from tests.reference import Reference, SparseReference, gap, make_data
 
@@ -75,6 +78,7 @@ def test_one_sentinel_in_two_columns_of_many_rows(dtype, options, source):
     else:
         model.fit(X, y)
     assert twin_gap(model, X, y) <= model.gap_ <= 1e-6
+    assert model.n_iter_ < 15
 
 
 def test_one_sentinel_in_two_columns_with_too_many_classes_for_a_hessian():
@@ -167,9 +171,34 @@ def test_the_bound_covers_the_rounding_of_float32_coefficients():
 def test_the_bound_holds_where_float32_squares_underflow():
     X, y = make_data(300, 6, density=0.02, seed=13142)
     X = ((X**3 + 100) * 1e-26).astype(np.float32)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=np.inf, fit_intercept=False).fit(X, y)
+    model = LogisticRegression(C=1e60, fit_intercept=False).fit(X, y)
     assert gap(model, X, y) <= model.gap_ <= 1e-6
+
+
+@pytest.mark.parametrize("options", [{"C": np.inf}, {"penalty_factor": [0, 1, 1, 1, 1, 1, 1]}])
+def test_free_columns_beside_a_class_without_weight(options):
+    X, y = make_data(20_000, n_classes=4)
+    model = LogisticRegression(class_weight={0: 0}, **options).fit(X, y)
+    assert model.converged_ and model.n_passes_ < 50
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("kind", ["indicators", "sum"])
+def test_collinear_columns_without_a_penalty_take_four_reads(kind, n_classes):
+    X, y = make_data(400_000, 5, n_classes)
+    extra = np.eye(4)[np.arange(len(y)) % 4] if kind == "indicators" else X[:, :1] + X[:, 1:2]
+    batches = list(zip(np.split(np.c_[X, extra], 4), np.split(y, 4), strict=True))
+    reads = []
+    model = LogisticRegression(C=np.inf).fit_batches(lambda: reads.append(1) or iter(batches))
+    assert model.converged_ and len(reads) <= 4
+
+
+def test_separated_text_is_diagnosed_before_the_last_resort():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((3000, 6000), density=0.002, format="csr", random_state=rng)
+    X, y = sparse.vstack([X, X[:30]], "csr"), np.r_[np.arange(3000) % 2, np.arange(1, 31) % 2]
+    with pytest.warns(SeparationWarning):
+        assert LogisticRegression(C=np.inf).fit(X, y).n_passes_ < 400
 
 
 def test_a_warm_start_whose_class_has_lost_its_weight():

@@ -1,10 +1,12 @@
 """An estimator's parameters as the engine needs them, and the objective that they define."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..inference.separation import is_separated
 from ..objective.function import Objective
 from ..objective.penalty import Penalty, elastic_net
 from ..read.factors import column_factors
@@ -46,4 +48,5 @@ def penalty_for(problem: Problem, settings: Settings) -> Penalty:
 
 
 def objective_for(problem: Problem, settings: Settings) -> Objective:
-    return Objective.of(problem.source, penalty_for(problem, settings), settings.fit_intercept)
+    objective = Objective.of(problem.source, penalty_for(problem, settings), settings.fit_intercept)
+    return replace(objective, is_separated=is_separated)

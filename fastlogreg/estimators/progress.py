@@ -115,7 +115,7 @@ class Progress:
 
     def finish(self, gap: float, attributes: dict[str, Any] | None = None) -> None:
         """`attributes` are those that the estimator does not have yet."""
-        if not np.isnan(gap):
+        if np.isfinite(gap):
             self._print(f"proved a gap of at most {gap:.1e}")
         self._iteration.abandon()
         self._fit.end(lambda: attributes or {})

@@ -28,7 +28,6 @@ from .information import COLLINEAR, Information, against_first, free_coefficient
 
 MAX_SEARCHED = 2000  # coefficients; beyond them a Hessian would cost far more than the fit
 MAX_STEPS = 25
-TIE = 1e-8  # of the terms of a lead
 MOVING = 0.02  # a Newton step raises a lead by more only if that lead has not settled
 FAR = 15.0  # a lead whose curvature may be lost in rounding
 GONE = 50.0  # one that has no pull left on the other rows
@@ -45,22 +44,11 @@ class Separation(NamedTuple):
     complete: bool  # whether it wins every comparison
 
     def won(self, block: Block) -> np.ndarray:
-        return _outcomes(block, self.direction, self.centre) > 0
+        return rows.outcomes(block, self.direction, self.centre) > 0
 
     def limit(self, source: Source) -> Source:
         """The rows as they count infinitely far along the direction."""
         return rows.altered(source, lambda block: rows.without(block, self.won(block)))
-
-
-def _outcomes(block: Block, direction: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """1 for each comparison that the direction wins, -1 for each that it loses, and 0 for a tie.
-
-    Rounding is judged row by row, or one huge value would make ties of all the other rows.
-    """
-    leads, sizes = rows.leads(block, block.margins(direction, centre)), abs(direction).max(axis=1)
-    for part, X in rows.pieces(block, centre, 1):
-        leads[part] *= abs(leads[part]) > TIE * (abs(X) @ sizes)[:, None]
-    return np.sign(leads)
 
 
 def listed(names: list[str], limit: int = 8) -> str:
@@ -89,9 +77,14 @@ def warn_if_separated(problem: Problem, solution: Solution) -> bool:
     return True
 
 
+def is_separated(point: Point) -> bool:
+    """For a solver that cannot prove its gap, and would otherwise try much harder."""
+    return separating_columns(Solution(point, Status.STALLED, 0)) is not None
+
+
 def separating_columns(solution: Solution) -> np.ndarray | None:
     """The unpenalised columns that separate the classes, chief first."""
-    objective = replace(solution.point.objective, meter=Meter())  # these passes are not the fit's
+    objective = replace(solution.point.objective, meter=Meter(), is_separated=None)
     if solution.certificate.has_optimum or not objective.penalty.has_free_slopes:
         return None
     unpenalised = objective.penalty.unpenalised
@@ -135,7 +128,7 @@ def _certified(
     centre, present = objective.centre, objective.source.class_totals > 0
 
     def tally(block: Block) -> np.ndarray:
-        outcomes = _outcomes(block, direction, centre)
+        outcomes = rows.outcomes(block, direction, centre)
         kinds = outcomes > 0, outcomes == 0, ~(outcomes >= 0)
         counted = rows.weighty(block, present)
         return np.array([np.count_nonzero(kind & counted) for kind in kinds])
@@ -216,7 +209,7 @@ class Suspects(NamedTuple):
         leads, gains = self._measure(block)
         suspected = (leads > FAR) | (gains > MOVING)
         for direction in self.failed:
-            suspected &= _outcomes(block, direction, self.centre) >= 0
+            suspected &= rows.outcomes(block, direction, self.centre) >= 0
         return rows.without(block, suspected | ~rows.weighty(block, self.present), plain=True)
 
 

@@ -5,6 +5,7 @@ that float32 keeps the digits of a column such as a timestamp. That moves only t
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
@@ -73,6 +74,8 @@ class Objective:
     precision: np.dtype  # of the arithmetic in passes
     meter: Meter
     squares: np.ndarray | None = None  # each centred column's mean square, once a pass has shown it
+    # A test for a point that cannot be proved: if classes are separated, there is no optimum.
+    is_separated: Callable[[Point], bool] | None = None
     has_exact_hessian: ClassVar[bool] = True  # whether its passes sum all of its curvature
 
     @classmethod

@@ -19,7 +19,7 @@ from .whitening import Whitening
 
 QUASI_NEWTON_STEPS = 120, 25  # without a Hessian, for two classes and for more
 OUT_OF_DATE = 0.75  # of the value at which a Hessian was made
-PLENTY = 100  # rows for each coefficient
+ENOUGH, PLENTY = 8, 60  # rows for each column, counted by the share of the loss that is left
 LACKING = 3  # times a sample's curvature: a column with more on all rows is missing from it
 
 
@@ -90,9 +90,10 @@ def _next_plan(point: Point, model: Model) -> Plan:
     # More rows would not mend a Hessian that has plenty, or is out of date. But every fit falls
     # that far from zero slopes, and with two classes a larger sample is cheap.
     left_start = point.objective.shape[1] > 1 or origin.coefficients[1:].any()
-    stale = left_start and point.value < OUT_OF_DATE * origin.value
-    ample = plan.n_rows > PLENTY * model.diagonal.size
-    if isinstance(model, Hessian) and (stale or (ample and _age(point, model) > 4)):
+    informative = plan.n_rows * point.value / point.objective.null_value() / len(model.diagonal)
+    stale = left_start and point.value < OUT_OF_DATE * origin.value and informative > ENOUGH
+    ample = informative > PLENTY * point.objective.shape[1] and _age(point, model) > 4
+    if isinstance(model, Hessian) and (stale or ample):
         return plan
     return planning.next_plan(point.objective, plan)
 
@@ -100,7 +101,7 @@ def _next_plan(point: Point, model: Model) -> Plan:
 def improved(point: Point, model: Model) -> tuple[Point, Model]:
     """A newer model, of more rows or of a better kind."""
     stiff = isinstance(model, Diagonal) and np.any(
-        model.diagonal[1:] > STIFF * model.penalty.l2[1:]
+        (model.diagonal > STIFF * model.penalty.l2) & (model.penalty.l2 > 0)
     )
     if stiff or is_last_resort(model):
         return _last_resort(point, _next_plan(point, model))

@@ -19,6 +19,7 @@ from .linear import TINY, Factor, completed
 DAMPING_IN_FLOAT32, DAMPING = 1e-6, 1e-13
 FREE_DAMPING = 1e-10  # so that rounding does not decide how equal, unpenalised columns share weight
 STIFF = 1e8  # a curvature this many times its ridge is more than the ridge alone can prove
+FEW_STIFF = 30
 ROUGH_GAIN = 1e-5  # of the value: an L1 step that gains more need not be solved exactly
 
 
@@ -118,6 +119,10 @@ class Hessian(Model):
         solved = self.penalty.is_smooth or decrement <= ROUGH_GAIN * point.value
         return Proposal(decrement, decrement, step, newton if solved else None)
 
+    def holds_back(self, step: np.ndarray, decrement: float) -> bool:
+        """Whether damping, and not curvature, has set the length of a step."""
+        return self.damping * float(np.vdot(step**2, self.diagonal)) > decrement
+
     def _corrected(self, point: Point, step: np.ndarray, reduction: float) -> np.ndarray:
         """Where the step falls just short of being the last, correct it on a larger sample.
 
@@ -172,6 +177,11 @@ class Diagonal(Model):
         # Without a Hessian a proof rests on the ridge, so it asks far more than the decrement does.
         prices = _reciprocal(variances, 2 / STIFF, 2 * ridge)
         prices[0] = 4 * inverse[0]
+        stiff = np.flatnonzero((variances > STIFF * ridge).any(axis=1))
+        if (
+            len(stiff) <= FEW_STIFF
+        ):  # the last resort removes their gradient, as it does an intercept's
+            prices[stiff] = 4 * inverse[stiff]
         self.forecast = self._centred._replace(factors=prices).size
 
     def _levelled(self, variances: np.ndarray) -> np.ndarray:

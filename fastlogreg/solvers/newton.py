@@ -152,6 +152,10 @@ class _Run:
         if curvature.is_too_slow(point, model, self.forecasts, goal, n_steps_left):
             return self._adopt(*curvature.improved(point, model))
         step, detail = proposal.step(), self._detail()
+        midway = self._is_newton and self.n_iter > 1 and proposal.decrement > goal
+        if midway and isinstance(model, Hessian) and model.holds_back(step, proposal.decrement):
+            self.escalate(Verdict.REFINE)
+            return
         if isinstance(model, Hessian) and point.objective.link.shift_invariant:
             # Steps sum to zero over the classes, so none would undo what rounding has left.
             step = step + (model.penalty.balance(point.coefficients) - point.coefficients)

@@ -90,7 +90,7 @@ class Truncated(Model):
             return (
                 self.whitening is None
                 and isinstance(base, Diagonal)
-                and base.forecast(residual) <= goal / 2
+                and base.forecast(residual) <= 3 * goal
             )
 
         find = functools.partial(

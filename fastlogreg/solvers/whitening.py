@@ -41,7 +41,7 @@ class Whitening:
         if len(self._columns):
             root = objective.source.reduce(self._factor, _joined)
             self._root = root / math.sqrt(objective.source.class_totals.sum())
-        self._inverses: dict[tuple[bytes, float], np.ndarray] = {}
+        self._inverses: dict[tuple[bytes, float, float], np.ndarray] = {}
 
     def _pieces(self, block: Block) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Of some rows at a time: the columns, each row's curvature, and about its loss."""
@@ -63,24 +63,27 @@ class Whitening:
             root = _joined(root, X * np.sqrt(curvatures)[:, None])
         return root
 
-    def _inverse(self, used: np.ndarray, share: float) -> np.ndarray:
-        """B, where B @ B.T is what the model's damping takes from the inverse Hessian."""
-        if (key := (used.tobytes(), share)) not in self._inverses:
+    def _inverse(self, used: np.ndarray, share: float, damping: float) -> np.ndarray:
+        """B, where B @ B.T is what `damping` takes from the inverse Hessian."""
+        if (key := (used.tobytes(), share, damping)) not in self._inverses:
             ridge = np.diag(np.sqrt(self._model.penalty.l2[self.rows[used], 0]))
             values, vectors, _ = _singular(np.vstack([self._root[:, used] * share**0.5, ridge]))
-            kept, damping = values > FLAT, self._model.damping
+            kept = values > FLAT
             lengths = np.sqrt(damping / (values[kept] ** 2 + damping)) / values[kept]
             self._inverses[key] = vectors[:, kept] * lengths
         return self._inverses[key]
 
-    def solver(self, face: np.ndarray | None) -> Operator:
-        """What to add to the model's solution, for it to see the flat directions too."""
+    def solver(self, face: np.ndarray | None, alone: bool = False) -> Operator:
+        """What to add to the model's solution, for it to see the flat directions too; or all of it."""
         groups = class_groups(self._model.diagonal) if len(self._columns) else []
+        damping = 1 / TINY if alone else self._model.damping
         everything, parts = np.ones(len(self.rows), bool), []
         for classes, share in groups:
             for some in [classes] if face is None else classes[:, None]:
                 if (used := everything if face is None else face[self.rows, some]).any():
-                    parts.append((np.ix_(self.rows[used], some), self._inverse(used, share)))
+                    parts.append(
+                        (np.ix_(self.rows[used], some), self._inverse(used, share, damping))
+                    )
 
         def solve(right: np.ndarray) -> np.ndarray:
             solution = np.zeros_like(right)

@@ -18,6 +18,8 @@ from .matrices import Matrix, SparseMatrix
 from .source import Request, Source, Sums, T
 
 CHUNK = 1 << 18  # values in a piece of X, which then stays in cache
+TIE = 1e-8  # of the terms of a lead
+CENTRING = 1e-6  # of a tie: what X's own rounding may leave of a column's centre
 DECIDED = 2000.0  # a lead whose loss and curvature underflow to exactly zero
 
 
@@ -56,6 +58,19 @@ def leads(block: Block, margins: np.ndarray) -> np.ndarray:
         return margins * (2.0 * labels - 1)
     own = np.take_along_axis(margins, labels, axis=1)
     return own - np.take_along_axis(margins, rivals(block), axis=1)
+
+
+def outcomes(block: Block, direction: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """1 for each comparison that the direction wins, -1 for each that it loses, and 0 for a tie.
+
+    Rounding is judged row by row, or one huge value would make ties of all the other rows.
+    """
+    found, sizes = leads(block, block.margins(direction, centre)), abs(direction).max(axis=1)
+    for part, X in pieces(block, centre, 1):
+        found[part] *= (
+            abs(found[part]) > TIE * (abs(X) @ sizes + abs(centre) @ sizes[1:] * CENTRING)[:, None]
+        )
+    return np.sign(found)
 
 
 def weighty(block: Block, present: np.ndarray) -> np.ndarray:

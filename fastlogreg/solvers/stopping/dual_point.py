@@ -102,7 +102,9 @@ class Dual(NamedTuple):
         if objective.free_intercept:
             # Only rounding is left of a gradient that the step has removed.
             absent = objective.source.class_totals[-len(left[0]) :] == 0
-            left[0, (abs(self.gradient[0]) <= rounding.gradient[0]) | absent] = 0
+            left[0, abs(self.gradient[0]) <= rounding.gradient[0]] = 0
+            if absent.any():
+                left[np.ix_(objective.penalty.unpenalised, absent)] = 0
             rest += 2 * abs(point.gradient[0, absent]).sum()  # all that such a class can gain
         rest += objective.penalty.conjugate_gap(
             point.coefficients, self.coefficients, self.gradient, left, point.value

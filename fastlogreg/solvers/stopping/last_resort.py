@@ -9,14 +9,15 @@ from ...objective.function import Point
 from ...sources import rows
 from ...sources.block import Block
 from .. import curvature
-from ..models import Model
+from ..linear import conjugate_residuals
+from ..models import Hessian, Model
 from ..truncated import Truncated
+from ..whitening import Whitening
 from .dual_point import MOST_FALL, UNPROVED, Certificate, Dual, with_intercepts
-from .rounding import Rounding
+from .rounding import FORGIVEN, Rounding
 
 MAX_ROUNDS = 12  # of leaving comparisons out
 MAX_REFINEMENTS = 5
-FORGIVEN = 100  # times its rounding error: a gradient that counts as zero
 
 
 def in_last_resort(start: Point, model: Model, allowed: float) -> Certificate:
@@ -44,18 +45,22 @@ def in_last_resort(start: Point, model: Model, allowed: float) -> Certificate:
 
 def _solved_dual(point: Point, model: Model, allowed: float) -> tuple[Dual, Certificate]:
     assert isinstance(model, Truncated) and model.whitening is not None
-    objective, penalty = point.objective, point.objective.penalty
+    objective, penalty, whitening = point.objective, point.objective.penalty, model.whitening
     dual, rounding = Dual.at(point), Rounding.by_row(point)
 
     def enough(residual: np.ndarray) -> bool:
         left = np.where(abs(residual) > rounding.gradient / 2, residual, 0)
-        left[0] *= penalty.has_free_slopes
+        left[whitening.rows] *= penalty.has_free_slopes
         return (
             penalty.conjugate_gap(0 * left, 0 * left, 0 * left, abs(left), point.value)
             <= allowed / 8
         )
 
     found = UNPROVED
+    if not penalty.has_free_slopes and not isinstance(model.base, Hessian):
+        closed = _with_largest(dual, whitening, rounding)  # which may spare a long solve
+        if (found := closed.certificate(rounding)).excess <= allowed:
+            return closed, found
     for _ in range(MAX_REFINEMENTS):
         violation = dual.violation()
         gradient = dual.gradient - violation * (abs(violation) <= rounding.gradient / 2)
@@ -63,19 +68,37 @@ def _solved_dual(point: Point, model: Model, allowed: float) -> tuple[Dual, Cert
         dual = dual.corrected(step, objective, point.coefficients)
         if not (dual.fall <= MOST_FALL and dual.distance**2 <= 2 * allowed):
             break
-        closed = dual if penalty.has_free_slopes else with_intercepts(dual)
+        closed = dual if penalty.has_free_slopes else _with_largest(dual, whitening, rounding)
         if (found := closed.certificate(rounding)).excess <= allowed:
             break
         # A gradient at rounding level is zero for data that differs from X by rounding. That data
         # has the same optimum, unless huge values drown the differences between some columns.
         violation = closed.violation()
         solved = abs(violation) <= FORGIVEN * rounding.gradient
-        hidden = model.whitening.solver(penalty.face(closed.coefficients))(violation * solved)
+        hidden = whitening.solver(penalty.face(closed.coefficients))(violation * solved)
         further = 2 * math.sqrt(abs(np.vdot(violation * solved, hidden)))
         if (nearly := closed.certificate(rounding, solved, further)).excess <= allowed:
-            drowned = model.whitening.drowned_loss()
+            drowned = whitening.drowned_loss()
             return dual, Certificate(*min(found[:2], (nearly.excess + drowned, nearly.distance)))
     return dual, found
+
+
+def _with_largest(dual: Dual, whitening: Whitening, rounding: Rounding) -> Dual:
+    """Remove the gradient of intercepts and the largest columns. The penalty pays for the rest."""
+    if not whitening.rows.any():
+        return with_intercepts(dual)
+    objective, at = dual.point.objective, dual.point.coefficients
+    face = np.zeros(objective.shape, bool)
+    face[whitening.rows] = objective.penalty.face(dual.coefficients)[whitening.rows]
+    solve = whitening.solver(None if objective.penalty.is_smooth else face, alone=True)
+    for _ in range(2):
+        if (abs(right := dual.violation() * face) <= rounding.gradient).all():
+            break
+        step = conjugate_residuals(
+            lambda v: objective.hessian_product(at, v) * face, solve, right, 1e-14
+        )
+        dual = dual.corrected(-step, objective, at)
+    return dual
 
 
 def _without_moved(point: Point, step: np.ndarray, block: Block) -> Block:

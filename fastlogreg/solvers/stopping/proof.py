@@ -6,8 +6,10 @@ import math
 import numpy as np
 
 from ...objective.function import Point
+from ...sources import rows
+from ...sources.matrices import FLOAT32
 from ...sources.source import Detail
-from .. import curvature
+from .. import curvature, planning
 from ..linear import TINY, conjugate_residuals
 from ..models import Hessian, Model, Proposal
 from .dual_point import (
@@ -20,7 +22,7 @@ from .dual_point import (
     with_intercepts,
 )
 from .last_resort import in_last_resort
-from .rounding import Rounding, column_squares
+from .rounding import FORGIVEN, Rounding, column_squares
 
 FALL_PER_DISTANCE = 200  # a generous guess, by which steps are sized
 MOST_DRIFT = 100, 1e5  # of a probability since a Hessian was made: with kinks, and without
@@ -93,7 +95,7 @@ class _HessianProof:
             fitting = min(left**2 / 2 / self.factor, (FALL_PER_DISTANCE * self.factor) ** -2)
             if decrement <= fitting or left <= 0:
                 break
-            own_will_do = 2.5 * decrement / own_share < left**2
+            own_will_do = 4 * decrement / own_share < left**2
             if model.penalty.is_smooth and self.drift > 10:  # its factor can only precondition
                 multiply = functools.partial(own.hessian_product, point.coefficients)
                 reduction = fitting / decrement / 3 if own_will_do else own_share
@@ -102,9 +104,9 @@ class _HessianProof:
                 dual, used = dual.corrected(step, own, point.coefficients), 1.0
             else:
                 share = max(4.5 * decrement / (room**2 - dual.distance**2), own_share / 2)
-                rows = objective.source.portion(used, used + share) if used + share < 1 else None
-                on, used = objective.on(rows or objective.source), used + share if rows else 1.0
-                dual = dual.corrected(step, on, point.coefficients, disjoint=rows is not None)
+                some = objective.source.portion(used, used + share) if used + share < 1 else None
+                on, used = objective.on(some or objective.source), used + share if some else 1.0
+                dual = dual.corrected(step, on, point.coefficients, disjoint=some is not None)
             step, decrement = model.minimum(dual.coefficients, dual.gradient)
         return dual, step, decrement
 
@@ -113,12 +115,13 @@ class _HessianProof:
         model, penalty, near = self.model, self.model.penalty, dual.coefficients
         face, wider = None, penalty.face(near)
         while face is None or np.any(wider != face):  # that step must cross no kink
-            face, share = wider, _damped_share(model, wider)
+            face, (share, flattest) = wider, _flattest(model, wider)
             left = dual.violation() * face
             unsolved = abs(np.vdot(left, model.solve(left, face)))
             scaled = rounding.gradient**2 / (model.diagonal + model.ridge + TINY)
             uncertain = np.sum(scaled, where=face) * share / model.damping
-            if not (share <= TRUSTED and unsolved <= decrement / 10 + uncertain):
+            sound = share <= TRUSTED or self._is_only_collinear(flattest, left, face, rounding)
+            if not (sound and unsolved <= decrement / 10 + uncertain):
                 return UNPROVED._replace(cure=Verdict.REFINE)
             further = math.sqrt(2 * self.factor) * (math.sqrt(unsolved) + math.sqrt(uncertain))
             error = rounding.gradient + further * np.sqrt(model.diagonal)
@@ -128,18 +131,42 @@ class _HessianProof:
         # The factor leaves out shifts of whole softmax rows, so what they would gain is added.
         value = rounding.value + abs(penalty.value(near) - penalty.value(penalty.balance(near)))
         found = dual.certificate(rounding._replace(gradient=error, value=value), face, further)
-        return found._replace(has_optimum=True)
+        if share > TRUSTED and found.excess <= self.allowed and penalty.has_free_slopes:
+            # A direction that is flat for the model may still separate rows that it cannot see.
+            objective = self.point.objective
+            falls = objective.means(self.point.coefficients, Detail.GRADIENT, flattest).falls
+            assert falls is not None
+            noise = rows.TIE * np.sum(abs(flattest) * np.sqrt(column_squares(self.point)))
+            return found._replace(has_optimum=bool(falls[1] <= noise))
+        return found._replace(has_optimum=share <= TRUSTED)
+
+    def _is_only_collinear(
+        self, flattest: np.ndarray, left: np.ndarray, face: np.ndarray, rounding: Rounding
+    ) -> bool:
+        """Whether directions that the factor cannot see have no gradient, and move no row."""
+        model, objective = self.model, self.point.objective
+        if objective.precision == FLOAT32:
+            return False
+        diagonal = model.diagonal + model.ridge + TINY
+        for _ in range(3):  # each round keeps what only damping resists, and shrinks the rest
+            left = model.penalty.balance(model.damping * model.diagonal * model.solve(left, face))
+        if np.sum(left**2 / diagonal) > np.sum((FORGIVEN * rounding.gradient) ** 2 / diagonal):
+            return False
+        sample = (objective.source.at_hand or objective.source).sample(planning.LEAST_SAMPLE)
+        return not sample.reduce(
+            lambda block: rows.outcomes(block, flattest, objective.centre).any(), max
+        )
 
 
-def _damped_share(model: Hessian, face: np.ndarray) -> float:
-    """Damping's share of the curvature in the flattest direction, by inverse iteration."""
+def _flattest(model: Hessian, face: np.ndarray) -> tuple[float, np.ndarray]:
+    """Damping's share of the curvature in the flattest direction, and that direction."""
     root = np.sqrt(model.damping * (model.diagonal + model.ridge * (model.ridge < 1e100))) * face
     vector, share = np.cos(np.arange(face.size) ** 2.0).reshape(face.shape), 0.0
-    for _ in range(3):
+    for _ in range(3):  # inverse iteration
         vector = root * model.solve(model.penalty.balance(root * vector), face)
         share = float(np.linalg.norm(vector))
         vector /= share + TINY
-    return share
+    return share, np.divide(vector, root, where=abs(vector) > rows.TIE, out=np.zeros(face.shape))
 
 
 def may_enter(point: Point, certificate: Certificate) -> np.ndarray:

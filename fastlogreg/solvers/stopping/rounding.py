@@ -11,6 +11,7 @@ from ...sources.source import Detail
 
 # Four times the unit roundoff, and the least relative gap that such arithmetic can prove.
 ROUNDING = {FLOAT32: (2.4e-7, 1e-10), FLOAT64: (4.4e-16, 1e-12)}
+FORGIVEN = 100  # times its rounding error: a gradient that counts as zero
 
 
 class Rounding(NamedTuple):

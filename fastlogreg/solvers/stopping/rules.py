@@ -84,6 +84,7 @@ class Proved(Rule):
 
     def __init__(self, gap: float, polishes: bool = True) -> None:
         self._gap, self._polishes = max(gap, 1e-18), polishes
+        self._started = self._asked = False
         self._n_failures, self._n_extra, self._retry_below = 0, 0, math.inf
 
     def goal(self, point: Point) -> float:
@@ -92,9 +93,13 @@ class Proved(Rule):
     def is_due(self, point: Point, model: Model, proposal: Proposal) -> bool:
         if curvature.is_last_resort(model):
             self._retry_below = math.inf
-        # A sample proves a gap at a cost that grows with it, so then a step may be cheaper.
-        sampled = model.source is not point.objective.source and isinstance(model, Hessian)
-        if proposal.forecast > min((1.5 if sampled else 6) * self.goal(point), self._retry_below):
+        # A sample proves a gap at a cost that grows with it, so then a step may be cheaper. At
+        # the start it is: along a path, the next penalty would pay the same cost again.
+        slack, share = 6.0, model.source.n_rows / point.objective.source.n_rows
+        if share < 1 and isinstance(model, Hessian):
+            slack = 1.5 if self._started else min(1.5, 5 * share)
+        self._started = True
+        if proposal.forecast > min(slack * self.goal(point), self._retry_below):
             return _is_vanishing(point)
         return not self._wants_extra_step(point, model, proposal)
 
@@ -110,13 +115,19 @@ class Proved(Rule):
             return Verdict.DONE, certificate
         if proposal.decrement > allowed or curvature.is_last_resort(model):
             return Verdict.STEP, certificate
+        if certificate.cure != Verdict.REMAKE and self._is_separated(point):
+            return Verdict.DONE, certificate
         if certificate.cure != Verdict.STEP:
             return certificate.cure, certificate
         self._n_failures += 1
         if last or self._n_failures % 2 == 0:
-            return Verdict.IMPROVE, certificate
+            return Verdict.REFINE if self._n_failures % 4 == 0 else Verdict.IMPROVE, certificate
         self._retry_below = proposal.forecast * max(allowed / certificate.excess, 0.1) / 2 + TINY
         return Verdict.STEP, certificate
+
+    def _is_separated(self, point: Point) -> bool:
+        test, asked, self._asked = point.objective.is_separated, self._asked, True
+        return point.objective.penalty.has_free_slopes and not asked and bool(test and test(point))
 
     def _wants_extra_step(self, point: Point, model: Model, proposal: Proposal) -> bool:
         """A small gap says little about one coefficient, least of all about a rare level's."""
