@@ -67,7 +67,7 @@ class Subproblem:
         violation = self.penalty.violation(self.point, self.gradient * (1 - 1e-9))
         return bool(violation[~self.penalty.face(self.point)].any())
 
-    def move_on_face(self, solve: FaceSolver, entering: bool) -> bool:
+    def move_on_face(self, solve: FaceSolver, entering: bool, exactly: bool = True) -> bool:
         """Move towards the face's minimum. True if no kink stood in the way."""
         point, face = self.point, self.penalty.face(self.point)
         violation = self.penalty.violation(point, self.gradient)
@@ -76,7 +76,7 @@ class Subproblem:
         while True:  # those that would enter on the wrong side must wait
             direction = -solve(wanted, violation * wanted, self.damping) * wanted
             room = np.where(direction < 0, lower, upper) / direction
-            if not (wrong := (room == 0) & (direction != 0)).any():
+            if not (exactly and (wrong := (room == 0) & (direction != 0)).any()):
                 break
             wanted = wanted & ~wrong
         first_kink = np.min(room, where=room > 0, initial=1.0)
@@ -151,7 +151,7 @@ def solve_implicitly(state: Subproblem, solve: FaceSolver, exactly: bool) -> Non
     for count in range(MAX_SOLVES if exactly else 30):
         state.shift()
         # Which coefficients want to enter shows clearly only once the face has been solved.
-        held = state.move_on_face(solve, entering=held or not (exactly or count % 2))
+        held = state.move_on_face(solve, held or not (exactly or count % 2), exactly)
         gains.append(state.gain())
         if held and state.damping < 1e-6 and not state.wants_more():
             break

@@ -178,9 +178,7 @@ class Diagonal(Model):
         prices = _reciprocal(variances, 2 / STIFF, 2 * ridge)
         prices[0] = 4 * inverse[0]
         stiff = np.flatnonzero((variances > STIFF * ridge).any(axis=1))
-        if (
-            len(stiff) <= FEW_STIFF
-        ):  # the last resort removes their gradient, as it does an intercept's
+        if len(stiff) <= FEW_STIFF:  # a proof can remove their gradient, like an intercept's
             prices[stiff] = 4 * inverse[stiff]
         self.forecast = self._centred._replace(factors=prices).size
 

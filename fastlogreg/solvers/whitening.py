@@ -74,7 +74,7 @@ class Whitening:
         return self._inverses[key]
 
     def solver(self, face: np.ndarray | None, alone: bool = False) -> Operator:
-        """What to add to the model's solution, for it to see the flat directions too; or all of it."""
+        """The part of a solution that the model misses, or with `alone` all of it on `rows`."""
         groups = class_groups(self._model.diagonal) if len(self._columns) else []
         damping = 1 / TINY if alone else self._model.damping
         everything, parts = np.ones(len(self.rows), bool), []

@@ -20,14 +20,14 @@ MAX_ROUNDS = 12  # of leaving comparisons out
 MAX_REFINEMENTS = 5
 
 
-def in_last_resort(start: Point, model: Model, allowed: float) -> Certificate:
+def in_last_resort(start: Point, model: Model, allowed: float, thorough: bool) -> Certificate:
     """Solve for the step to rounding level, and leave out the comparisons that it would overturn.
 
     Leaving one out lowers the loss everywhere, so the bound holds once its loss has been added.
     """
     point, given_up = start, 0.0
     for _ in range(MAX_ROUNDS):
-        dual, found = _solved_dual(point, model, allowed - given_up)
+        dual, found = _solved_dual(point, model, allowed - given_up, thorough)
         if point is not start and dual.distance**2 > 2 * allowed:
             return UNPROVED._replace(step=dual.coefficients - point.coefficients)
         if dual.fall <= MOST_FALL:
@@ -43,7 +43,9 @@ def in_last_resort(start: Point, model: Model, allowed: float) -> Certificate:
     return UNPROVED
 
 
-def _solved_dual(point: Point, model: Model, allowed: float) -> tuple[Dual, Certificate]:
+def _solved_dual(
+    point: Point, model: Model, allowed: float, thorough: bool
+) -> tuple[Dual, Certificate]:
     assert isinstance(model, Truncated) and model.whitening is not None
     objective, penalty, whitening = point.objective, point.objective.penalty, model.whitening
     dual, rounding = Dual.at(point), Rounding.by_row(point)
@@ -57,18 +59,18 @@ def _solved_dual(point: Point, model: Model, allowed: float) -> tuple[Dual, Cert
         )
 
     found = UNPROVED
-    if not penalty.has_free_slopes and not isinstance(model.base, Hessian):
-        closed = _with_largest(dual, whitening, rounding)  # which may spare a long solve
-        if (found := closed.certificate(rounding)).excess <= allowed:
-            return closed, found
-    for _ in range(MAX_REFINEMENTS):
-        violation = dual.violation()
-        gradient = dual.gradient - violation * (abs(violation) <= rounding.gradient / 2)
-        step = model.minimum(point, dual.coefficients, gradient, enough, True)[0]
-        dual = dual.corrected(step, objective, point.coefficients)
+    # Without a Hessian a solve is as dear as a step, which gains more, so first try without one.
+    n_solves = MAX_REFINEMENTS if (factored := isinstance(model.base, Hessian)) or thorough else 0
+    for count in range(factored, n_solves + 1):
+        if count:
+            violation = dual.violation()
+            gradient = dual.gradient - violation * (abs(violation) <= rounding.gradient / 2)
+            step = model.minimum(point, dual.coefficients, gradient, enough, True)[0]
+            dual = dual.corrected(step, objective, point.coefficients)
         if not (dual.fall <= MOST_FALL and dual.distance**2 <= 2 * allowed):
             break
-        closed = dual if penalty.has_free_slopes else _with_largest(dual, whitening, rounding)
+        solved_all = count and penalty.has_free_slopes
+        closed = dual if solved_all else _with_largest(dual, whitening, rounding)
         if (found := closed.certificate(rounding)).excess <= allowed:
             break
         # A gradient at rounding level is zero for data that differs from X by rounding. That data

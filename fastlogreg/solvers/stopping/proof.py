@@ -26,16 +26,18 @@ from .rounding import FORGIVEN, Rounding, column_squares
 
 FALL_PER_DISTANCE = 200  # a generous guess, by which steps are sized
 MOST_DRIFT = 100, 1e5  # of a probability since a Hessian was made: with kinks, and without
+NO_STEP_LEFT = 1e-13  # of the value: steps with a smaller decrement would not help a proof
 TRUSTED = 0.1  # the most that damping, which exceeds rounding, may be of a Hessian's curvature
 
 
 @np.errstate(all="ignore")  # what cannot be bounded is infinite or NaN, and proves nothing
 def certify(
-    point: Point, model: Model, allowed: float, proposal: Proposal | None = None
+    point: Point, model: Model, allowed: float, proposal: Proposal | None = None, last: bool = True
 ) -> Certificate:
     """Bound the point's excess over the optimum, working no harder than `allowed` calls for."""
     if curvature.is_last_resort(model):
-        return in_last_resort(point, model, allowed)
+        spent = proposal is None or proposal.decrement < NO_STEP_LEFT * point.value
+        return in_last_resort(point, model, allowed, thorough=last or spent)
     objective, rounding = point.objective, Rounding.of(point)
     if not rounding.margins**2 + rounding.value <= allowed / 2:
         return UNPROVED._replace(cure=Verdict.REFINE)

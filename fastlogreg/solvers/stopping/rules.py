@@ -110,7 +110,7 @@ class Proved(Rule):
             return Verdict.DONE, UNPROVED
         # A tenth is kept for rounding the coefficients to the user's dtype.
         allowed = 0.9 * point.value * (gap := max(self._gap, FINEST)) / (1 + gap)
-        certificate = certify(point, model, allowed, proposal)
+        certificate = certify(point, model, allowed, proposal, last)
         if certificate.excess <= allowed:
             return Verdict.DONE, certificate
         if proposal.decrement > allowed or curvature.is_last_resort(model):
