@@ -92,7 +92,9 @@ class Reference:
 
     def gap(self, model):
         theta = self.flatten(model, balanced=True)
-        return self.value(theta) / self.value(self.optimum(theta)) - 1
+        # Extended precision, since the search would pick whichever point rounding flatters.
+        ends = [self.value(point.astype(np.longdouble)) for point in (theta, self.optimum(theta))]
+        return float(ends[0] / ends[1] - 1)
 
 
 def solve(hessian, pull, free):

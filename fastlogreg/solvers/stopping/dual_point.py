@@ -37,7 +37,7 @@ class Certificate(NamedTuple):
     step: np.ndarray | None = None  # a Newton step that outliers do not hold back
 
     def gap(self, value: float) -> float:
-        return self.excess / (value - self.excess) if self.excess < value else math.inf
+        return float(self.excess / (value - self.excess)) if self.excess < value else math.inf
 
 
 UNPROVED = Certificate(math.inf)

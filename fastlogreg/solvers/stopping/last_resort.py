@@ -18,6 +18,7 @@ from .rounding import FORGIVEN, Rounding
 
 MAX_ROUNDS = 12  # of leaving comparisons out
 MAX_REFINEMENTS = 5
+MARGIN = 1.25  # for what a gradient at rounding level adds to the step that the bound measures
 
 
 def in_last_resort(start: Point, model: Model, allowed: float, thorough: bool) -> Certificate:
@@ -77,11 +78,15 @@ def _solved_dual(
         # has the same optimum, unless huge values drown the differences between some columns.
         violation = closed.violation()
         solved = abs(violation) <= FORGIVEN * rounding.gradient
-        hidden = whitening.solver(penalty.face(closed.coefficients))(violation * solved)
+        hidden = model.solve(
+            violation * solved, penalty.face(closed.coefficients) | (violation != 0)
+        )
         further = 2 * math.sqrt(abs(np.vdot(violation * solved, hidden)))
-        if (nearly := closed.certificate(rounding, solved, further)).excess <= allowed:
+        if (nearly := closed.certificate(rounding, solved, further)).excess <= allowed / MARGIN:
             drowned = whitening.drowned_loss()
-            return dual, Certificate(*min(found[:2], (nearly.excess + drowned, nearly.distance)))
+            return dual, Certificate(
+                *min(found[:2], (MARGIN * nearly.excess + drowned, nearly.distance))
+            )
     return dual, found
 
 
