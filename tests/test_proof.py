@@ -261,3 +261,9 @@ def test_verbose_shows_the_gap_that_is_left(capsys):
     estimates = [float(line.split("gap about ")[1].split()[0]) for line in iterations]
     assert estimates == sorted(estimates, reverse=True) and estimates[-1] < 1e-6 < estimates[0]
     assert f"proved a gap of at most {model.gap_:.1e}" in last
+
+
+def test_a_small_sample_waits_for_a_step_before_it_tries_a_proof():
+    X, y = make_data(40_000, 300, rho=0.8)
+    model = LogisticRegression().fit(X.astype(np.float32), y)
+    assert model.converged_ and model.n_passes_ < 11  # a proof that fails takes two more

@@ -9,7 +9,7 @@ from fastlogreg.objective.penalty import elastic_net
 from fastlogreg.solvers import curvature, exact
 from fastlogreg.solvers.line_search import line_search, rounding
 from fastlogreg.solvers.linear import Factor, completed, conjugate_residuals
-from fastlogreg.solvers.planning import Plan
+from fastlogreg.solvers.planning import Plan, correcting_sample
 from fastlogreg.solvers.stopping import certify
 from fastlogreg.solvers.stopping.rounding import Rounding
 from fastlogreg.sources.block import Block
@@ -199,3 +199,12 @@ def test_portions_are_disjoint_and_spread():
     first, second = block.portion(0, 0.1).rows, block.portion(0.1, 0.4).rows
     assert not np.intersect1d(first, second).size
     assert abs(np.bincount(second // 10_000) / 10_000 - 0.3).max() < 0.02
+
+
+def test_a_correction_gives_up_its_margin_before_it_gives_way_to_a_pass():
+    objective = objective_of(*make_data(1_000_000, 19))
+    modelled, error_size = objective.source.sample(20_000), 1.5 * 20
+    for needed, expected in (100_000, 200_000), (400_000, 450_000):
+        sample = correcting_sample(objective, modelled, needed / error_size)
+        assert sample.n_rows == pytest.approx(expected, rel=0.05)
+    assert correcting_sample(objective, modelled, 500_000 / error_size) is None

@@ -133,12 +133,10 @@ def correcting_sample(objective: Objective, modelled: Source, reduction: float) 
     if source.pass_cost < 10 * CALL_COST:
         return None
     size = _error_size(objective, Detail.HESSIAN)
-    n_rows = 2 * size * reduction
-    if (
-        not 4 * modelled.n_rows < n_rows < 0.45 * source.n_rows
-        or reduction * (size / modelled.n_rows) ** 2 > 1
-    ):
+    needed, most = size * reduction, 0.45 * source.n_rows
+    if not 2 * modelled.n_rows < needed < most or reduction * (size / modelled.n_rows) ** 2 > 1:
         return None
+    n_rows = min(2 * needed, most)  # with a margin, as far as it can be afforded
     sample = source.sample(int(n_rows))
     return sample if 0.7 * n_rows < sample.n_rows < source.n_rows else None
 

@@ -17,6 +17,7 @@ FINEST = 1e-11  # a finer relative gap is pursued, but need not be proved
 FINEST_IN_FLOAT32 = 1e-9
 SEPARATED = 1e-9  # of the null model's loss: below this an unpenalised fit has no optimum to find
 CHEAP_PASS = 12 * CALL_COST  # such a pass is spent on a step that the gap does not need
+ACCURATE_SAMPLE = 25  # rows for each column, from which a step leaves under 6% of the gap
 SETTLED = 0.02  # a change in margins that moves no probability by more than 0.005, at a gap of 1e-6
 
 
@@ -94,10 +95,12 @@ class Proved(Rule):
         if curvature.is_last_resort(model):
             self._retry_below = math.inf
         # A sample proves a gap at a cost that grows with it, so then a step may be cheaper. At
-        # the start it is: along a path, the next penalty would pay the same cost again.
+        # the start it is: along a path, the next penalty would pay the same cost again. So it is
+        # with few rows for each coefficient, where the proof needs many corrections.
         slack, share = 6.0, model.source.n_rows / point.objective.source.n_rows
         if share < 1 and isinstance(model, Hessian):
-            slack = 1.5 if self._started else min(1.5, 5 * share)
+            accurate = model.source.n_rows > ACCURATE_SAMPLE * len(model.diagonal)
+            slack = 1.5 if self._started and accurate else min(1.5, 2.5 * share)
         self._started = True
         if proposal.forecast > min(slack * self.goal(point), self._retry_below):
             return _is_vanishing(point)
