@@ -7,11 +7,13 @@ from scipy.optimize import minimize_scalar
 from fastlogreg.objective.function import Meter, Objective
 from fastlogreg.objective.penalty import elastic_net
 from fastlogreg.solvers import curvature, exact
+from fastlogreg.solvers.history import History
 from fastlogreg.solvers.line_search import line_search, rounding
 from fastlogreg.solvers.linear import Factor, completed, conjugate_residuals
 from fastlogreg.solvers.planning import Plan, correcting_sample
 from fastlogreg.solvers.stopping import certify
 from fastlogreg.solvers.stopping.rounding import Rounding
+from fastlogreg.solvers.truncated import Truncated
 from fastlogreg.sources.block import Block
 from fastlogreg.sources.matrices import RowMatrix
 from fastlogreg.sources.source import Detail
@@ -208,3 +210,13 @@ def test_a_correction_gives_up_its_margin_before_it_gives_way_to_a_pass():
         sample = correcting_sample(objective, modelled, needed / error_size)
         assert sample.n_rows == pytest.approx(expected, rel=0.05)
     assert correcting_sample(objective, modelled, 500_000 / error_size) is None
+
+
+def test_a_solve_on_a_shared_block_ends_in_time_to_buy_a_better_model():
+    X, y = make_data(1000, 60, 10)
+    objective = objective_of(X, (X[:, :10] + 0.1 * (y[:, None] == range(10))).argmax(1), l2=1e-4)
+    point = exact.solve(objective, None, 1e-6, 100).point
+    point = Objective(**{**vars(point.objective), "meter": Meter()}).evaluate(point.coefficients)
+    point, base = curvature.build(point, Plan(Detail.POOLED, 2000))
+    step = Truncated(base).propose(point, History(0), 0).step()
+    assert point.slope(step) < 0 and 30 <= point.objective.n_passes <= 35

@@ -96,6 +96,7 @@ def conjugate_residuals(
     right: np.ndarray,
     reduction: float,
     enough: Callable[[np.ndarray], bool] = lambda residual: False,
+    max_products: int = MAX_PRODUCTS,
 ) -> np.ndarray:
     """Solve until the residual's preconditioned square falls by `reduction`, or is `enough`.
 
@@ -104,7 +105,7 @@ def conjugate_residuals(
     solution, residual, scaled = np.zeros_like(right), right.copy(), precondition(right)
     direction, image, last_curvature = np.zeros_like(right), np.zeros_like(right), np.inf
     first_size = np.vdot(residual, scaled)
-    for count in range(MAX_PRODUCTS):
+    for count in range(min(max_products, MAX_PRODUCTS)):
         product = multiply(scaled)
         curvature = float(np.vdot(scaled, product))
         direction = scaled + curvature / last_curvature * direction

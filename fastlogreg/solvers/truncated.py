@@ -6,13 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from ..objective.function import Point
+from ..sources.source import Detail
 from . import lasso
 from .history import History
-from .linear import TINY, Operator, conjugate_residuals
+from .linear import MAX_PRODUCTS, TINY, Operator, conjugate_residuals
 from .models import STIFF, Diagonal, Hessian, Model, Proposal
 from .whitening import Whitening
 
 Enough = Callable[[np.ndarray], bool]  # whether a residual is small enough to stop at
+LEAST_PRODUCTS = 30  # a solve that is cut shorter loses too much by starting again
 FINEST = 1e-14  # the most that one solve can reduce the residual's square
 
 
@@ -40,6 +42,10 @@ class Truncated(Model):
     ) -> tuple[np.ndarray, float]:
         """As `Hessian.minimum`, with the curvature at `point`."""
         multiply = functools.partial(point.objective.hessian_product, point.coefficients)
+        most = MAX_PRODUCTS
+        if self.whitening is None and self.origin.detail == Detail.POOLED:
+            # A block for each class is bought between solves, so none may run far past its price.
+            most = max(LEAST_PRODUCTS, int(point.objective.n_passes / 4))
 
         def solve(face: np.ndarray | None, right: np.ndarray, damping: float = 0) -> np.ndarray:
             right = self._consistent(right, face)
@@ -57,7 +63,7 @@ class Truncated(Model):
             distance = abs(np.vdot(right, precondition(right))) / point.value
             finest = FINEST if isinstance(self.base, Hessian) else 1e-3
             reduction = FINEST if exact else min(max(distance**0.5, finest), 0.1)
-            return conjugate_residuals(on_face, precondition, right, reduction, enough)
+            return conjugate_residuals(on_face, precondition, right, reduction, enough, most)
 
         if self.penalty.is_smooth:
             step = -solve(None, gradient)
