@@ -267,3 +267,9 @@ def test_a_small_sample_waits_for_a_step_before_it_tries_a_proof():
     X, y = make_data(40_000, 300, rho=0.8)
     model = LogisticRegression().fit(X.astype(np.float32), y)
     assert model.converged_ and model.n_passes_ < 11  # a proof that fails takes two more
+
+
+def test_float64_comes_before_the_last_resort_without_a_hessian(monkeypatch):
+    monkeypatch.setattr("fastlogreg.solvers.curvature._last_resort", pytest.fail)
+    X, y = make_data(8000, 110, 30, rho=0.9)
+    assert LogisticRegression(C=1000).fit(X.astype(np.float32), y).gap_ <= 1e-6

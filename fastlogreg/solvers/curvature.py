@@ -100,12 +100,17 @@ def _next_plan(point: Point, model: Model) -> Plan:
 
 def improved(point: Point, model: Model) -> tuple[Point, Model]:
     """A newer model, of more rows or of a better kind."""
-    stiff = isinstance(model, Diagonal) and np.any(
-        (model.diagonal > STIFF * model.penalty.l2) & (model.penalty.l2 > 0)
-    )
-    if stiff or is_last_resort(model):
+    if (isinstance(model, Diagonal) and _is_stiff(model)) or is_last_resort(model):
         return _last_resort(point, _next_plan(point, model))
-    point, model = build(point, _next_plan(point, model))
+    return _for_newton(point, _next_plan(point, model))
+
+
+def _is_stiff(model: Model) -> bool:
+    return bool(np.any((model.diagonal > STIFF * model.penalty.l2) & (model.penalty.l2 > 0)))
+
+
+def _for_newton(point: Point, plan: Plan) -> tuple[Point, Model]:
+    point, model = build(point, plan)
     return point, Truncated(model) if isinstance(model, Diagonal) else model
 
 
@@ -131,8 +136,10 @@ def remade(point: Point, model: Model) -> tuple[Point, Model]:
 
 def refined(point: Point, model: Model) -> tuple[Point, Model]:
     """With finer arithmetic: float64, and then the last resort."""
-    if point.objective.precision == FLOAT32 and isinstance(model, Hessian):
-        return build(in_float64(point), plan_of(model))
+    if point.objective.precision == FLOAT32 and (
+        isinstance(model, Hessian) or not (model.penalty.has_free_slopes or _is_stiff(model))
+    ):
+        return _for_newton(in_float64(point), plan_of(model))
     return _last_resort(point, plan_of(model))
 
 

@@ -70,6 +70,8 @@ def _solved_dual(
             dual = dual.corrected(step, objective, point.coefficients)
         if not (dual.fall <= MOST_FALL and dual.distance**2 <= 2 * allowed):
             break
+        if not count and (found := with_intercepts(dual).certificate(rounding)).excess <= allowed:
+            break
         solved_all = count and penalty.has_free_slopes
         closed = dual if solved_all else _with_largest(dual, whitening, rounding)
         if (found := closed.certificate(rounding)).excess <= allowed:

@@ -89,7 +89,8 @@ class Proved(Rule):
         self._n_failures, self._n_extra, self._retry_below = 0, 0, math.inf
 
     def goal(self, point: Point) -> float:
-        return min(self._gap * point.value / 8, self._retry_below) + TINY
+        # Solves end a few times above the goal, which must still be low enough for a new try.
+        return min(self._gap * point.value / 8, self._retry_below / 6) + TINY
 
     def is_due(self, point: Point, model: Model, proposal: Proposal) -> bool:
         if curvature.is_last_resort(model):
@@ -102,7 +103,7 @@ class Proved(Rule):
             accurate = model.source.n_rows > ACCURATE_SAMPLE * len(model.diagonal)
             slack = 1.5 if self._started and accurate else min(1.5, 2.5 * share)
         self._started = True
-        if proposal.forecast > min(slack * self.goal(point), self._retry_below):
+        if proposal.forecast > min(slack * self._gap * point.value / 8, self._retry_below) + TINY:
             return _is_vanishing(point)
         return not self._wants_extra_step(point, model, proposal)
 
