@@ -74,6 +74,8 @@ def _solved_dual(
             break
         solved_all = count and penalty.has_free_slopes
         closed = dual if solved_all else _with_largest(dual, whitening, rounding)
+        if closed.fall > MOST_FALL and (count or not n_solves) and closed.distance**2 <= allowed:
+            return closed, UNPROVED  # so that what it overturns is left out
         if (found := closed.certificate(rounding)).excess <= allowed:
             break
         # A gradient at rounding level is zero for data that differs from X by rounding. That data
