@@ -275,8 +275,8 @@ def test_float64_comes_before_the_last_resort_without_a_hessian(monkeypatch):
     assert LogisticRegression(C=1000).fit(X.astype(np.float32), y).gap_ <= 1e-6
 
 
-@pytest.mark.parametrize("seed", [153, 162])
-def test_what_closing_the_largest_columns_would_overturn_is_left_out(seed):
+@pytest.mark.parametrize("seed", [8, 21, 43, 153, 162])
+def test_huge_and_nearly_constant_columns_without_an_intercept(seed):
     X, y = make_data(60, 6, 5, seed=seed, density=0.02)
     X = ((X + 100) * [1e5, 1e2, 2, 1, 3e6, 2e7]).astype(np.float32)
     model = LogisticRegression(C=1e4, fit_intercept=False).fit(X, y)

@@ -72,7 +72,8 @@ def _solved_dual(
             break
         if not count and (found := with_intercepts(dual).certificate(rounding)).excess <= allowed:
             break
-        solved_all = count and penalty.has_free_slopes
+        # Where the largest columns are collinear, closing them adds noise. Later tries go without.
+        solved_all = count > (0 if penalty.has_free_slopes else MAX_REFINEMENTS // 2)
         closed = dual if solved_all else _with_largest(dual, whitening, rounding)
         if closed.fall > MOST_FALL and (count or not n_solves) and closed.distance**2 <= allowed:
             return closed, UNPROVED  # so that what it overturns is left out
