@@ -281,3 +281,11 @@ def test_huge_and_nearly_constant_columns_without_an_intercept(seed):
     X = ((X + 100) * [1e5, 1e2, 2, 1, 3e6, 2e7]).astype(np.float32)
     model = LogisticRegression(C=1e4, fit_intercept=False).fit(X, y)
     assert gap(model, X, y) <= model.gap_ <= 1e-6
+
+
+@pytest.mark.parametrize("seed", [9, 18, 45])
+def test_the_bound_covers_an_l1_pull_that_rounding_hides(seed):
+    X, y = make_data(60, 12, seed=seed, density=0.02)
+    X = (X**3 + 100) * np.logspace(6, 17, 12)
+    model = LogisticRegression(C=1e-4, l1_ratio=1, fit_intercept=False).fit(X, y)
+    assert gap(model, X, y) <= model.gap_ <= 1e-6

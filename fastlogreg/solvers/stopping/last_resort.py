@@ -88,7 +88,10 @@ def _solved_dual(
         )
         further = 2 * math.sqrt(abs(np.vdot(violation * solved, hidden)))
         if (nearly := closed.certificate(rounding, solved, further)).excess <= allowed / MARGIN:
+            # Such a gradient may also hide the L1 pull that moves weight between collinear columns.
+            hiding = solved & (abs(violation) > penalty.l1 / 10)
             drowned = whitening.drowned_loss()
+            drowned += float(np.sum(penalty.l1 * abs(point.coefficients), where=hiding))
             return dual, Certificate(
                 *min(found[:2], (MARGIN * nearly.excess + drowned, nearly.distance))
             )
