@@ -101,7 +101,9 @@ def table(rows):
     lines += [[cell(column, row.get(column)) for column in columns] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    return "\n".join(
+        f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |" for line in lines
+    )
 
 
 def machine_summary(run):

@@ -51,7 +51,7 @@ class Trials:
                 self.start(solver)
             self.connection.send(tol)
             return self.receive(limit)
-        except (TimeoutError, RuntimeError):
+        except TimeoutError, RuntimeError:
             self.stop()
             raise
 
@@ -73,7 +73,7 @@ class Trials:
             raise TimeoutError
         try:
             answer = self.connection.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             raise RuntimeError("crashed") from None
         if isinstance(answer, Exception):
             raise answer

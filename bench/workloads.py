@@ -20,7 +20,7 @@ class Workload:
     section: str = "Fits"
     profiles: tuple = ("full",)
     peer_seconds: float = 8  # the time limit of a peer's trial, until one has succeeded
-    unsorted: "Workload | None" = None
+    unsorted: Workload | None = None
 
 
 def scaled_rows(profile, n_rows):

@@ -2,9 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-Class = TypeVar("Class", bound=type)
+from typing import Any
 
 
 class Fallback:
@@ -21,7 +19,7 @@ class Fallback:
         return self._compute(model)
 
 
-def plain_attributes(estimator: Class) -> Class:
+def plain_attributes[Class: type](estimator: Class) -> Class:
     """scikit-learn deprecates a fitted attribute by a property, which would hide our value."""
     inherited = (base for base in estimator.__mro__ if base.__module__.startswith("sklearn."))
     for base in inherited:

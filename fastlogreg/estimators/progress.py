@@ -25,7 +25,7 @@ class Task:
         self._estimator, self._context, self._data = estimator, context, data
 
     @classmethod
-    def root(cls, estimator: Any, n_subtasks: int, data: dict[str, Any]) -> "Task":
+    def root(cls, estimator: Any, n_subtasks: int, data: dict[str, Any]) -> Task:
         """Begin a fit, whose method needs `with_callbacks`. `data` is from `task_data`."""
         context = callback_context(estimator, n_subtasks)
         return IDLE if context is None else cls(estimator, context, data)._begin(None)
@@ -36,14 +36,14 @@ class Task:
         n_subtasks: int = 0,
         attributes: Attributes | None = None,
         data: Callable[[], dict[str, Any]] | None = None,
-    ) -> "Task":
+    ) -> Task:
         """Begin a subtask, on other `data` if given."""
         if self is IDLE:
             return self
         context = self._context.subcontext(task_name=name, max_subtasks=n_subtasks)
         return Task(self._estimator, context, data() if data else self._data)._begin(attributes)
 
-    def _begin(self, attributes: Attributes | None) -> "Task":
+    def _begin(self, attributes: Attributes | None) -> Task:
         self._context.call_on_fit_task_begin(**self._arguments("begin", attributes))
         return self
 

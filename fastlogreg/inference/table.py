@@ -202,7 +202,9 @@ class Summary:
         blocks = ["\n".join(self._heading())]
         for table in tables:
             lines = [
-                "  ".join([term.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+                "  ".join(
+                    [term.ljust(widths[0]), *map(str.rjust, rest, widths[1:], strict=True)]
+                ).rstrip()
                 for term, *rest in table
             ]
             blocks.append("\n".join([lines[0], "-" * len(lines[0]), *lines[1:]]))

@@ -28,7 +28,7 @@ class Meter:
 
 
 class Point(NamedTuple):
-    objective: "Objective"
+    objective: Objective
     coefficients: np.ndarray
     value: float  # infinite where the arithmetic overflowed
     gradient: np.ndarray  # of the loss and the ridge
@@ -36,14 +36,14 @@ class Point(NamedTuple):
     detail: Detail
     rows_read: int  # by then
 
-    def under(self, penalty: Penalty) -> "Point":
+    def under(self, penalty: Penalty) -> Point:
         """The same coefficients with another penalty, which needs no pass."""
         point = self.objective.with_penalty(penalty).point(
             self.coefficients, self.sums, self.detail
         )
         return point._replace(rows_read=self.rows_read)
 
-    def with_squares(self) -> "Point":
+    def with_squares(self) -> Point:
         """The same point, of an objective that knows its `squares`."""
         objective, source = self.objective, self.objective.source
         if objective.squares is not None:

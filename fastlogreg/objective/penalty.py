@@ -18,13 +18,13 @@ class Penalty:
         self.unpenalised = (l1 + l2 == 0)[:, 0]
         self.has_free_slopes = bool(np.count_nonzero(self.unpenalised[1:]))
 
-    def select(self, rows: np.ndarray) -> "Penalty":
+    def select(self, rows: np.ndarray) -> Penalty:
         return elastic_net(self.l1[rows], self.l2[rows])
 
-    def scaled(self, factor: float) -> "Penalty":
+    def scaled(self, factor: float) -> Penalty:
         return elastic_net(factor * self.l1, factor * self.l2)
 
-    def with_ridge(self, l2: np.ndarray) -> "Penalty":
+    def with_ridge(self, l2: np.ndarray) -> Penalty:
         return type(self)(self.l1, l2)
 
     def value(self, w: np.ndarray) -> float:

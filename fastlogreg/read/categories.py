@@ -25,11 +25,11 @@ class Coded(NamedTuple):
     declared: bool = False  # whether the column's dtype says that it is categorical, and the order
 
     @classmethod
-    def of(cls, codes: np.ndarray, values: list[Any]) -> "Coded":
+    def of(cls, codes: np.ndarray, values: list[Any]) -> Coded:
         return cls(codes, len(values), lambda places: [values[i] for i in places.tolist()])
 
     @classmethod
-    def row_by_row(cls, values: list[Any]) -> "Coded":
+    def row_by_row(cls, values: list[Any]) -> Coded:
         return cls.of(np.arange(len(values)), values)
 
 

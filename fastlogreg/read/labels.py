@@ -89,7 +89,7 @@ def _from_series(y: Any, reader: Reader, n_threads: int | None) -> Labels | None
         return None
     try:
         column = reader.read(y, as_category=False)
-    except (TypeError, ValueError):  # dates cannot be features, but they can be classes
+    except TypeError, ValueError:  # dates cannot be features, but they can be classes
         return None
     if not isinstance(column, Coded):
         return None

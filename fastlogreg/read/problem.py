@@ -31,14 +31,14 @@ class Problem(NamedTuple):
         names = self.schema.coef_names()
         return names if self.places is None else names[self.places]
 
-    def without_empty_columns(self) -> "Problem":
+    def without_empty_columns(self) -> Problem:
         """Hashed text leaves most columns empty, and their coefficients can only be zero."""
         columns = self.source.used_columns() if isinstance(self.source, Block) else None
         if columns is None:
             return self.without_weightless_levels()
         return self._replace(source=self.source.select(columns), places=columns)
 
-    def without_weightless_levels(self) -> "Problem":
+    def without_weightless_levels(self) -> Problem:
         """They keep their places in `coef_`, which hold zero."""
         if not self.schema.weightless:
             return self
@@ -50,7 +50,7 @@ class Problem(NamedTuple):
             places=self.places[columns],
         )
 
-    def in_span(self, centred: bool) -> "Problem":
+    def in_span(self, centred: bool) -> Problem:
         """See `span.py`. Only a free intercept allows `centred`."""
         assert isinstance(self.source, Block)
         found = in_span(self.source.matrix, centred)

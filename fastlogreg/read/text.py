@@ -34,7 +34,7 @@ def _is_blank(value: Any) -> bool:
 def _number(value: Any) -> float | None:
     try:
         return np.nan if _is_blank(value) else float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -68,7 +68,7 @@ class Fingerprint(NamedTuple):
     sums: np.ndarray
     tolerance: float  # for rounding
 
-    def check(self, first: "Fingerprint") -> None:
+    def check(self, first: Fingerprint) -> None:
         """Raise unless this is the batch that the first read saw."""
         if self.n_rows != first.n_rows:
             change = f"It had {first.n_rows} rows at first, and now has {self.n_rows}"

@@ -20,7 +20,7 @@ def parquet_batches(
     target: str = "target",
     columns: Sequence[str] | None = None,
     weight: str | None = None,
-) -> "ParquetBatches":
+) -> ParquetBatches:
     """Batches for `fit_batches` from Parquet files, which need not fit in memory.
 
     Parameters
@@ -72,7 +72,7 @@ def parquet_batches(
     return ParquetBatches([file for file in files if file.n_rows], joined, features, special)
 
 
-def _features(files: list["File"], special: list[str], columns: Any) -> list[str]:
+def _features(files: list[File], special: list[str], columns: Any) -> list[str]:
     stored = [name for file in files for name in file.stored.names]
     names = list(dict.fromkeys(stored + [name for file in files for name in file.types]))
     if columns is None:
@@ -91,7 +91,7 @@ def _features(files: list["File"], special: list[str], columns: Any) -> list[str
 
 class ParquetBatches:
     def __init__(
-        self, files: list["File"], joined: dict[str, Any], features: list[str], special: list[str]
+        self, files: list[File], joined: dict[str, Any], features: list[str], special: list[str]
     ) -> None:
         """`joined` holds each column's type, and `special` names the labels and any weights."""
         self._files, self._joined, self._features, self._special = files, joined, features, special

@@ -118,7 +118,7 @@ def joined_type(files: list[File], name: str, may_be_absent: bool) -> Any:
         schemas = [arrow.schema({name: joined}), arrow.schema({name: dtype})]
         try:
             joined = arrow.unify_schemas(schemas, promote_options="permissive").types[0]
-        except (arrow.ArrowInvalid, arrow.ArrowTypeError):
+        except arrow.ArrowInvalid, arrow.ArrowTypeError:
             raise ValueError(
                 f"Column {name!r} holds {dtype} in {file.path}, but {joined} in the files before "
                 "it. Write them with one type, or leave the column out of columns=."

@@ -132,7 +132,7 @@ class Reservoir:
         )
         self._thin(1.5)
 
-    def merge(self, other: "Reservoir") -> None:
+    def merge(self, other: Reservoir) -> None:
         self._share = min(self._share + other._share, 1)
         self._room = min(self._room, other._room)
         self._pieces = self._pieces + other._pieces

@@ -96,7 +96,7 @@ class Remote(Source):
         self.class_totals = sample.class_totals * (self.n_rows / sample.n_rows)
         self._describe(sample)
 
-    def _describe(self, sample: Block) -> "Remote":
+    def _describe(self, sample: Block) -> Remote:
         self.at_hand, self.n_columns, self.n_head = sample, sample.n_columns, sample.n_head
         self.pass_cost = READ_COST * self.n_rows * sample.matrix.row_cost(self.n_scores)
         self.pass_cost += READ_COST * CALL_COST * len(self._fingerprints)
@@ -117,7 +117,7 @@ class Remote(Source):
     def sample(self, n_rows: int) -> Source:
         return self if 2 * n_rows > self.n_rows else self.at_hand.sample(n_rows)
 
-    def select(self, columns: np.ndarray) -> "Remote":
+    def select(self, columns: np.ndarray) -> Remote:
         other, kept = copy.copy(self), self._encoding.columns
         other._encoding = replace(
             self._encoding, columns=columns if kept is None else kept[columns]

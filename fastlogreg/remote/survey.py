@@ -80,7 +80,7 @@ class Survey:
             self._widen(dtype, matrix.precision)
             self.reservoir.add(batch, index)
 
-    def merge(self, other: "Survey") -> "Survey":
+    def merge(self, other: Survey) -> Survey:
         self.fingerprints += other.fingerprints
         if other.n_rows:
             self.first_index = (self if self.n_rows else other).first_index

@@ -85,7 +85,7 @@ class Block(Source):
         )
         self._point_at(matrix, _ROW_ZERO, matrix.n_rows, matrix.n_rows)
 
-    def _point_at(self, matrix: Matrix, starts: np.ndarray, run: int, n_rows: int) -> "Block":
+    def _point_at(self, matrix: Matrix, starts: np.ndarray, run: int, n_rows: int) -> Block:
         self.matrix, self._starts, self._run, self.n_rows = matrix, starts, run, n_rows
         self.n_columns, self.n_head = matrix.n_columns, matrix.n_head
         self.precision = matrix.precision
@@ -93,7 +93,7 @@ class Block(Source):
         self.gram_cost = n_rows * matrix.gram_cost()
         return self
 
-    def in_runs(self, starts: np.ndarray, run: int, n_rows: int) -> "Block":
+    def in_runs(self, starts: np.ndarray, run: int, n_rows: int) -> Block:
         """The first `n_rows` of the runs of `run` rows that begin at `starts`, in that order."""
         return copy.copy(self)._point_at(self.matrix, read_only(starts), run, n_rows)
 
@@ -124,10 +124,10 @@ class Block(Source):
         _run_scan(job, cost, self.n_threads)
         return job.values
 
-    def reduce(self, function: Callable[["Block"], T], combine: Callable[[T, T], T]) -> T:
+    def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         return function(self)
 
-    def sample(self, n_rows: int) -> "Block":
+    def sample(self, n_rows: int) -> Block:
         if 2 * n_rows > self.n_rows:
             return self
         # Runs keep reads efficient. One at a random place in each stretch of rows covers sorted
@@ -141,16 +141,16 @@ class Block(Source):
         starts = (np.arange(n_runs) * stretch + jitter).astype(np.int64)
         return self.in_runs(starts, run, n_runs * run)
 
-    def portion(self, start: float, stop: float) -> "Block | None":
+    def portion(self, start: float, stop: float) -> Block | None:
         run = min(max(self.matrix.n_rows // self.matrix.n_sample_runs, 16), 256) // 16 * 16
         places = golden_sequence(self.matrix.n_rows // run)
         starts = run * np.flatnonzero((start <= places) & (places < stop))
         return self.in_runs(starts, run, len(starts) * run) if len(starts) else None
 
-    def select(self, columns: np.ndarray) -> "Block":
+    def select(self, columns: np.ndarray) -> Block:
         return self.on(self.matrix.select(columns))
 
-    def on(self, matrix: Matrix) -> "Block":
+    def on(self, matrix: Matrix) -> Block:
         """The same rows with other columns."""
         return copy.copy(self)._point_at(matrix, self._starts, self._run, self.n_rows)
 

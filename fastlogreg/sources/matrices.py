@@ -48,7 +48,7 @@ class Matrix(ABC):
     n_numeric: int  # the rest are indicators of levels
     n_head: int  # columns before the last category, whose own block of a Gram matrix is diagonal
     precision: np.dtype
-    categories: Sequence["Category"] = ()
+    categories: Sequence[Category] = ()
     names: Sequence[str] | None = None  # of the numeric columns, for messages
     n_sample_runs = 2048  # of neighbouring rows, that a sample of middling size is cut into
 
@@ -57,7 +57,7 @@ class Matrix(ABC):
         """For a pass with so many scores and Gram matrices, on runs of `run` neighbouring rows."""
 
     @abstractmethod
-    def select(self, columns: np.ndarray) -> "Matrix":
+    def select(self, columns: np.ndarray) -> Matrix:
         """Some columns, given in rising order."""
 
     @abstractmethod
@@ -88,7 +88,7 @@ class Matrix(ABC):
     def _spread_rows(self) -> np.ndarray:
         return (golden_sequence(min(self.n_rows, 31)) * self.n_rows).astype(np.int64)
 
-    def about(self, centre: np.ndarray) -> "Matrix":
+    def about(self, centre: np.ndarray) -> Matrix:
         """What a pass reads. The kernels subtract the centre from dense columns themselves."""
         return self
 
@@ -310,7 +310,7 @@ class SparseMatrix(Matrix):
                 centre[full] = np.where((high - low < abs(middle) / 100) & (middle != 1), middle, 0)
         return centre
 
-    def about(self, centre: np.ndarray) -> "SparseMatrix":
+    def about(self, centre: np.ndarray) -> SparseMatrix:
         """A copy with the centre subtracted, unless that is zero."""
         if not centre.any():
             return self

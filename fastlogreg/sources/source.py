@@ -52,7 +52,7 @@ class Sums:
     squares: np.ndarray | None = None  # weight * x**2, as one column
     falls: np.ndarray | None = None  # with a direction: the two maxima of `apply_curvature`
 
-    def __add__(self, other: "Sums") -> "Sums":
+    def __add__(self, other: Sums) -> Sums:
         both = zip(vars(self).values(), vars(other).values(), strict=True)
         total = Sums(*(None if a is None else a + b for a, b in both))  # type: ignore[arg-type]
         if self.falls is not None and other.falls is not None:
@@ -72,7 +72,7 @@ class Source(ABC):
     gram_cost: float  # that one Gram matrix over all rows adds to it
     n_threads: int | None = 1  # that work in this process may use
     inflation: float = 1.0  # the most by which a sample has multiplied a row's share of the weight
-    at_hand: "Source | None" = None  # a sample in memory, if the rows are not
+    at_hand: Source | None = None  # a sample in memory, if the rows are not
 
     @property
     def total_weight(self) -> float:
@@ -95,18 +95,18 @@ class Source(ABC):
         """Apply `function` to each in-memory `Block` of rows, and combine in a fixed order."""
 
     @abstractmethod
-    def sample(self, n_rows: int) -> "Source":
+    def sample(self, n_rows: int) -> Source:
         """About `n_rows` rows spread over all, or fewer if no more are at hand.
 
         The source itself where that would be most of it.
         """
 
-    def portion(self, start: float, stop: float) -> "Source | None":
+    def portion(self, start: float, stop: float) -> Source | None:
         """Rows spread over all, if any can be had. Disjoint parts of [0, 1) give disjoint rows."""
         return None
 
     @abstractmethod
-    def select(self, columns: np.ndarray) -> "Source":
+    def select(self, columns: np.ndarray) -> Source:
         """The same rows with some of the columns, given in rising order."""
 
     @abstractmethod

@@ -21,7 +21,7 @@ class Past(NamedTuple):
     sums: Sums
 
     @classmethod
-    def empty(cls, coefficients: np.ndarray, centre: np.ndarray, n_head: int | None) -> "Past":
+    def empty(cls, coefficients: np.ndarray, centre: np.ndarray, n_head: int | None) -> Past:
         """With `n_head` (see `Matrix`), it keeps the whole Hessian."""
         sums = Sums(0.0, 0.0, *np.zeros((3, *coefficients.shape)))
         if n_head is not None:
@@ -40,12 +40,12 @@ class Past(NamedTuple):
         loss = sums.loss + float(np.vdot(step, sums.gradient) + np.vdot(step, change) / 2)
         return Sums(sums.weight, loss, sums.gradient + change)
 
-    def moved(self, coefficients: np.ndarray) -> "Past":
+    def moved(self, coefficients: np.ndarray) -> Past:
         """The same function, held at other coefficients."""
         sums = with_curvature(self.at(coefficients), self.sums)
         return self._replace(coefficients=coefficients, sums=sums)
 
-    def about(self, centre: np.ndarray) -> "Past":
+    def about(self, centre: np.ndarray) -> Past:
         """The same function, for rows that are read with another centre."""
         if np.array_equal(centre, self.centre):
             return self
@@ -62,12 +62,12 @@ class Past(NamedTuple):
         sums = Sums(old.weight, old.loss, gradient, diagonal, means, old.pairs, grams)
         return Past(coefficients, centre, self.n_rows, sums)
 
-    def select(self, rows: np.ndarray) -> "Past":
+    def select(self, rows: np.ndarray) -> Past:
         """Of some rows of the coefficients, starting with row 0. Only without grams."""
         sums = Sums(self.sums.weight, self.sums.loss, *(a[rows] for a in _arrays(self.sums)))
         return Past(self.coefficients[rows], self.centre[rows[1:] - 1], self.n_rows, sums)
 
-    def merged(self, rows: np.ndarray, part: "Past") -> "Past":
+    def merged(self, rows: np.ndarray, part: Past) -> Past:
         """With what became of `select(rows)` put back."""
         arrays = [array.copy() for array in (self.coefficients, *_arrays(self.sums))]
         for array, new in zip(arrays, (part.coefficients, *_arrays(part.sums)), strict=True):

@@ -53,7 +53,7 @@ class Dual(NamedTuple):
     fall: float = 0.0  # the largest share by which q is below p
 
     @classmethod
-    def at(cls, point: Point) -> "Dual":
+    def at(cls, point: Point) -> Dual:
         return cls(point, point.coefficients, point.gradient)
 
     def corrected(
@@ -63,7 +63,7 @@ class Dual(NamedTuple):
         at: np.ndarray,
         drift: float = 1,
         disjoint: bool = False,
-    ) -> "Dual":
+    ) -> Dual:
         """Add a step's effect on the rows of `on`, under the curvature at coefficients `at`.
 
         The probabilities there must be at most `drift` times the point's. If no earlier step has

@@ -22,7 +22,7 @@ class Rounding(NamedTuple):
     value: float  # for computing it in float64, and for errors that repeat and do not average out
 
     @classmethod
-    def of(cls, point: Point) -> "Rounding":
+    def of(cls, point: Point) -> Rounding:
         """From the sizes of the columns, which no margin or residual can hide."""
         objective, sizes = point.objective, np.sqrt(column_squares(point))
         n_rows, n_scores = objective.source.n_rows, objective.source.n_scores
@@ -33,7 +33,7 @@ class Rounding(NamedTuple):
         )
 
     @classmethod
-    def by_row(cls, point: Point) -> "Rounding":
+    def by_row(cls, point: Point) -> Rounding:
         """Rows that are far from any boundary add no error here, but it takes two passes."""
         objective, source = point.objective, point.objective.source
         terms, diagonal = (
@@ -45,7 +45,7 @@ class Rounding(NamedTuple):
         return cls._from(point, terms, 8 * source.n_rows**0.5, np.sqrt(2 * diagonal))
 
     @classmethod
-    def _from(cls, point: Point, terms: np.ndarray, growth: float, sizes: np.ndarray) -> "Rounding":
+    def _from(cls, point: Point, terms: np.ndarray, growth: float, sizes: np.ndarray) -> Rounding:
         """`terms` and `sizes` are root sums of squares, of the gradient's terms and of columns."""
         objective, w = point.objective, abs(point.coefficients)
         unit, floor = ROUNDING[objective.precision]
