@@ -28,6 +28,7 @@ FACTOR_CALL_COST = 100_000  # the Python around one factorisation
 ENTRY_COST = 60  # assembling and copying one entry of a Hessian
 CUBE_COST = 1 / 20  # a Cholesky factorisation, for each unit of its size cubed
 QR_COST = 1 / 2  # a QR factorisation, for each unit of rows times columns squared
+DENSE_SPEED_UP = 8  # of a value in BLAS's products, over a stored one in SciPy's sparse ones
 
 
 def dense_row_cost(n_bytes: int, n_scores: int) -> float:

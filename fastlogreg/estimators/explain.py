@@ -103,7 +103,7 @@ def _summary_of(model: Any, problem: Problem, settings: Settings, options: Optio
     narrow = problem.without_weightless_levels()
     # SGD and earlier releases give coefficients to levels that this would hold at zero.
     if narrow.places is not None and not np.delete(coef, narrow.places, axis=1).any():
-        problem = narrow
+        problem = narrow._replace(schema=problem.schema)  # which still names those levels
     with serial_blas():
         objective = objective_for(problem, settings)
         start = objective.centred(from_public(coef, model.intercept_, problem.places))

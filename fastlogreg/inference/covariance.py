@@ -47,10 +47,6 @@ def _scores(
     return outer_rows(block, centre, residuals * (factors * class_weights(block))[:, None])
 
 
-def _dense(values: Any) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else values
-
-
 def robust_meat(objective: Objective, coefficients: np.ndarray, sampling: bool) -> np.ndarray:
     """The sum of each observation's gradient times its transpose.
 
@@ -60,7 +56,7 @@ def robust_meat(objective: Objective, coefficients: np.ndarray, sampling: bool) 
 
     def meat(block: Block) -> np.ndarray:
         pieces = _scores(block, coefficients, centre, rows.sample_weights(block) ** power)
-        return _dense(sum(scores.T @ scores for _, scores in pieces))
+        return rows.dense(sum(scores.T @ scores for _, scores in pieces))
 
     return objective.source.reduce(meat, operator.add)
 
@@ -81,8 +77,8 @@ def clustered_meat(objective: Objective, coefficients: np.ndarray, codes: np.nda
             sums = members @ scores
             total = total + sums[1:-1].T @ sums[1:-1]
             for place in {0, local[-1]}:
-                edges[first + place] = edges.get(first + place, 0) + _dense(sums[[place]])
+                edges[first + place] = edges.get(first + place, 0) + rows.dense(sums[[place]])
         ends = np.vstack(list(edges.values()))
-        return _dense(total) + ends.T @ ends
+        return rows.dense(total) + ends.T @ ends
 
     return objective.source.reduce(meat, operator.add)

@@ -118,26 +118,28 @@ def _maximise(point: Point) -> tuple[np.ndarray, float, Information]:
 
 def count_parameters(objective: Objective, estimate: Estimate) -> int:
     """The number of parameters: infinite ones count, and redundant ones do not."""
-    assert estimate.information is not None
+    if estimate.information is None:
+        return int(free_coefficients(objective).sum())
     if not estimate.separated.any():
         return estimate.information.rank
     return Information(design_gram(objective), free_coefficients(objective)).rank
 
 
-def null_loss(objective: Objective, has_offset: bool) -> float:
-    """Of the model without columns. It keeps the offsets, and any constant that the model has."""
-    if not objective.fit_intercept and _spans_a_constant(objective):
-        objective = replace(objective, fit_intercept=True)
-    if not has_offset:
-        return objective.null_value()
-    # A matrix needs a column, so one stays, under a penalty that holds it at zero.
-    barred = elastic_net(np.array([[0], [1e200]]), np.zeros((2, 1)))
-    return exact.solve(
-        objective.select(np.arange(2)).with_penalty(barred), None, 1e-15, 100
-    ).point.value
-
-
-def _spans_a_constant(objective: Objective) -> bool:
+def has_constant(objective: Objective) -> bool:
+    """Whether there is an intercept, or the columns can be combined to give one."""
+    if objective.fit_intercept:
+        return True
     gram, free = design_gram(objective), free_coefficients(objective)
     with_intercept = free_coefficients(replace(objective, fit_intercept=True))
     return Information(gram, with_intercept).rank == Information(gram, free).rank
+
+
+def null_loss(objective: Objective, has_offset: bool, constant: bool) -> float:
+    """Of the model without columns. It keeps the offsets, and any constant that the model has."""
+    objective = replace(objective, fit_intercept=constant)
+    if not has_offset:
+        return objective.null_value()
+    # A matrix may need a column, so one stays, under a penalty that holds it at zero.
+    rows = np.arange(min(2, objective.shape[0]))
+    barred = elastic_net(1e200 * rows[:, None], 0.0 * rows[:, None])
+    return exact.solve(objective.select(rows).with_penalty(barred), None, 1e-15, 100).point.value

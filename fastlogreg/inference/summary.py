@@ -10,8 +10,9 @@ from ..objective.function import Objective
 from ..read.problem import Problem
 from .clusters import cluster_codes, count_clusters, hidden_variances
 from .covariance import clustered_meat, robust_meat
-from .estimate import Estimate, count_parameters, estimate_from, null_loss
+from .estimate import Estimate, count_parameters, estimate_from, has_constant, null_loss
 from .information import against_first
+from .predictor import Predictor
 from .separation import listed
 from .table import Summary
 from .weighting import WEIGHT_TYPES, Weighting, weighting_of
@@ -31,6 +32,10 @@ FEW_CLUSTERS = (
     "Too few clusters: {}. These rest on clusters that the fit matches closely, as when each arm "
     "of a trial is one cluster, so clustered errors would be far too small. They need more "
     "clusters, or finer ones."
+)
+NO_LIKELIHOOD_RATIO = (
+    "The likelihood-ratio test needs independent rows of equal weight, fitted by maximum "
+    "likelihood. For a Wald test in its place, use compare."
 )
 
 
@@ -91,23 +96,29 @@ def summarise(
     coef[estimate.escape > 0], coef[estimate.escape < 0] = np.inf, -np.inf
     collinear, separated = named(public(estimate.collinear)), named(public(estimate.separated))
     notes = _notes(collinear, separated, objective.shape[1] == 1)
-    size, rank = public(coef).size, math.nan
+    size, centred = public(coef).size, None
     withheld = public(estimate.collinear | estimate.separated).ravel()
     if estimate.information is None or (reweighted and cov_type == "nonrobust"):
         notes.insert(0, PENALISED if estimate.information is None else REWEIGHTED)
         covariance = np.full((size, size), np.nan)
     else:
-        covariance, unseen = _covariance(
+        covariance, centred, unseen = _covariance(
             estimate, cov_type, codes, n_clusters, weighting, total, terms
         )
         if on_few_clusters := named(unseen & ~withheld):
             notes.append(FEW_CLUSTERS.format(listed(on_few_clusters)))
         notes += weighting.notes
         withheld = withheld | unseen
-    if estimate.information is not None and not reweighted and not sampling:
-        rank = count_parameters(objective, estimate)
+    n_parameters, constant = count_parameters(objective, estimate), has_constant(objective)
+    is_likelihood = estimate.information is not None and not reweighted and not sampling
+    rank = n_parameters if is_likelihood else math.nan
     covariance[withheld], covariance[:, withheld] = np.nan, np.nan
     log_likelihood = 0.0 - estimate.loss * total
+    null_log_likelihood = -null_loss(objective, problem.has_offset, constant) * total
+    llr = max(2 * (log_likelihood - null_log_likelihood), 0.0)
+    if not is_likelihood or use_firth or codes is not None:
+        llr = math.nan
+        notes += [NO_LIKELIHOOD_RATIO] * (centred is not None)
     return Summary(
         names=names,
         classes=problem.classes,
@@ -123,12 +134,17 @@ def summarise(
         has_intercept=objective.fit_intercept,
         n_obs=weighting.n_obs,
         log_likelihood=log_likelihood,
-        null_log_likelihood=-null_loss(objective, problem.has_offset) * total,
+        null_log_likelihood=null_log_likelihood,
         aic=2 * rank - 2 * log_likelihood,
         bic=math.log(weighting.n_obs) * rank - 2 * log_likelihood,
         collinear=collinear,
         separated=separated,
         notes=notes,
+        llr=llr,
+        llr_df=n_parameters - constant * (len(problem.classes) - 1),
+        n_parameters=n_parameters,
+        class_totals=source.class_totals / source.weight_scale,
+        _predictor=_predictor(problem, estimate, centred, terms, withheld),
         weight_type=weighting.weight_type,
         degrees_of_freedom=n_clusters - 1,
     )
@@ -136,6 +152,30 @@ def summarise(
 
 def _places(problem: Problem) -> np.ndarray:
     return np.arange(problem.source.n_columns) if problem.places is None else problem.places
+
+
+def _predictor(
+    problem: Problem,
+    estimate: Estimate,
+    covariance: np.ndarray | None,
+    terms: np.ndarray,
+    withheld: np.ndarray,
+) -> Predictor:
+    """`covariance` is centred, and `withheld` masks the `terms`, class by class."""
+    coefficients = against_first(estimate.coefficients).T[1 - len(problem.classes) :]
+    without_errors = np.zeros(coefficients.shape[1], bool)
+    without_errors[terms] = withheld.reshape(len(coefficients), -1).any(axis=0)
+    return Predictor(
+        problem.schema._replace(lookups={}),
+        _places(problem),
+        estimate.objective.centre,
+        coefficients,
+        None if covariance is None else covariance.reshape(2 * coefficients.shape),
+        without_errors,
+        estimate.separated.any(axis=1),
+        problem.has_offset,
+        problem.has_weights,
+    )
 
 
 def _notes(collinear: list[str], separated: list[str], binary: bool) -> list[str]:
@@ -162,10 +202,10 @@ def _covariance(
     weighting: Weighting,
     total: float,
     terms: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of the uncentred `terms`, class by class, with a mask of those that have too few clusters.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of the uncentred `terms`, class by class, and then of all the centred coefficients.
 
-    `total` is the rows' weight.
+    The last result masks the terms that have too few clusters. `total` is the rows' weight.
     """
     objective, information, n_obs = estimate.objective, estimate.information, weighting.n_obs
     assert information is not None
@@ -177,7 +217,7 @@ def _covariance(
     public = public[:, terms].reshape(n_classes * len(terms), rank)
     root, unseen = root.reshape(n_classes * objective.shape[0], rank), np.zeros(len(public), bool)
     if cov_type == "nonrobust":
-        return public @ public.T, unseen
+        return public @ public.T, root @ root.T, unseen
     correction = 1.0
     if cov_type != "HC0":
         if n_obs <= rank:
@@ -190,7 +230,8 @@ def _covariance(
         meat = robust_meat(objective, estimate.coefficients, weighting.weight_type == "sampling")
     else:
         meat = clustered_meat(objective, estimate.coefficients, codes)
-    covariance = public @ (root.T @ meat @ root) @ public.T
+    meat = root.T @ meat @ root
+    covariance = public @ meat @ public.T
     if codes is not None:
         allowance = n_clusters / (n_clusters - 1)
         correction *= (n_obs - 1) / n_obs * allowance
@@ -201,4 +242,5 @@ def _covariance(
         unseen = allowance * (ordinary - hidden) < LEAST_SEEN * ordinary
         # Clusters that agree exactly show no noise either.
         unseen |= covariance.diagonal() < NEGLIGIBLE * ordinary * total / n_obs
-    return correction * (covariance + covariance.T) / 2, unseen
+    centred = correction * root @ meat @ root.T
+    return correction * (covariance + covariance.T) / 2, centred, unseen

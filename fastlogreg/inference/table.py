@@ -1,20 +1,22 @@
 """`Summary`: a model's estimates, as arrays, as text, as HTML and as a data frame."""
 
-import html
 import math
-import textwrap
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
-MAX_LINES = 200  # of coefficients that are shown unasked; `print` and `to_frame` give all
+from ..notices import warn
+from ..read.weights import checked_weights
+from . import hypotheses
+from .effects import MarginalEffects, average_effects
+from .predictor import Predictor, probability_limits
+from .printing import cell
+from .wald import WaldTable, critical_value
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary:
+class Summary(WaldTable):
     """What `model.summary` returns. A figure that would mislead is NaN, and `notes` say why.
 
     For two classes, `coef` and the like have shape (terms,). For more they have shape
@@ -31,8 +33,8 @@ class Summary:
         The estimates, and their exponentials.
     std_err, z, p_value : ndarray
         Wald's standard errors, `coef / std_err`, and two-sided p-values.
-    conf_int : ndarray with a last axis of length 2
-        Wald limits for `coef`, at the level 1 - `alpha`.
+    conf_int, odds_ratio_conf_int : ndarray with a last axis of length 2
+        Wald limits for `coef` and for `odds_ratio`, at the level 1 - `alpha`.
     covariance : ndarray
         Of `coef.ravel()`.
     cov_type : {"nonrobust", "HC0", "HC1", "cluster"}
@@ -50,6 +52,12 @@ class Summary:
         Whether the first term is the intercept.
     log_likelihood, null_log_likelihood, aic, bic, pseudo_r2 : float
         Measures of the fit. The pseudo R2 is McFadden's.
+    llr, llr_df, llr_p_value : float
+        The likelihood-ratio test against the null model, which has no columns.
+    n_parameters : int
+        Infinite coefficients count, and redundant ones do not.
+    class_totals : ndarray of shape (classes,)
+        Each class's weight.
     n_obs : float
         The sum of frequency weights, or else the number of rows that have any weight.
     collinear, separated : list of str
@@ -85,6 +93,11 @@ class Summary:
     collinear: list[str]
     separated: list[str]
     notes: list[str]
+    llr: float
+    llr_df: int
+    n_parameters: int
+    class_totals: np.ndarray
+    _predictor: Predictor
     weight_type: str = "frequency"
     degrees_of_freedom: float = math.inf
 
@@ -94,44 +107,156 @@ class Summary:
         return np.sqrt(np.maximum(self.covariance.diagonal(), 0)).reshape(self.coef.shape)
 
     @property
-    def z(self) -> np.ndarray:
-        """Each coefficient over its standard error. With clusters, this is a t statistic."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.coef / self.std_err
-
-    @property
-    def p_value(self) -> np.ndarray:
-        """Two-sided, for the hypothesis that a coefficient is zero."""
-        return 2 * stdtr(self.degrees_of_freedom, -abs(self.z))
-
-    @property
-    def conf_int(self) -> np.ndarray:
-        """The lower and upper limit of each coefficient, along the last axis."""
-        reach = -stdtrit(self.degrees_of_freedom, self.alpha / 2) * self.std_err
-        return np.stack([self.coef - reach, self.coef + reach], axis=-1)
-
-    @property
     def odds_ratio(self) -> np.ndarray:
         """The exponential of each coefficient."""
         with np.errstate(over="ignore"):
             return np.exp(self.coef)
 
     @property
+    def odds_ratio_conf_int(self) -> np.ndarray:
+        """The lower and upper limit of each odds ratio, along the last axis."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.conf_int)
+
+    @property
     def pseudo_r2(self) -> float:
         """McFadden's: the share of the null model's loss that the columns remove."""
         return 1 - self.log_likelihood / self.null_log_likelihood
 
-    def _columns(self) -> dict[str, np.ndarray]:
-        lower, upper = np.moveaxis(self.conf_int, -1, 0)
-        return {
-            "coef": self.coef,
-            "std_err": self.std_err,
-            "z": self.z,
-            "p_value": self.p_value,
-            "lower": lower,
-            "upper": upper,
-            "odds_ratio": self.odds_ratio,
-        }
+    @property
+    def llr_p_value(self) -> float:
+        """For the hypothesis that no column has an effect."""
+        return hypotheses.likelihood_ratio_p_value(self.llr, self.llr_df)
+
+    def compare(self, other: Summary) -> hypotheses.Comparison:
+        """Test whether the smaller of two nested models is enough.
+
+        Parameters
+        ----------
+        other : Summary
+            Of the same rows, with the same weights and `cov_type`. It may be either of the two.
+
+        Returns
+        -------
+        Comparison
+            A named tuple of `statistic`, `p_value`, `df`, `test` and `notes`. The test is by the
+            likelihood ratio. With sandwich errors or Firth's fit, it is Wald's test of the terms
+            that the smaller model lacks.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastlogreg import LogisticRegression
+        >>> X, y, counts = np.array([[0], [0], [1], [1]]), [1, 0, 1, 0], [2, 8, 7, 3]
+        >>> def summary(X):
+        ...     return LogisticRegression(C=np.inf).fit(X, y, counts).summary(X, y, counts)
+        >>> round(summary(X).compare(summary(X[:, :0])).p_value, 3)
+        0.021
+        """
+        if not isinstance(other, Summary):
+            raise TypeError(f"compare needs another model's summary. Got {type(other).__name__}.")
+        return hypotheses.compare(self, other)
+
+    def joint_tests(self) -> hypotheses.JointTests:
+        """One Wald test for each column of X, over all its levels and all classes.
+
+        Returns
+        -------
+        JointTests
+            With `names`, `statistic`, `df` and `p_value`. It prints, and has `to_frame`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastlogreg import LogisticRegression
+        >>> X, y, counts = [[0], [1], [2]] * 2, [0, 0, 0, 1, 1, 1], [8, 5, 3, 2, 5, 7]
+        >>> model = LogisticRegression(C=np.inf, categorical_features=[0]).fit(X, y, counts)
+        >>> tests = model.summary(X, y, counts).joint_tests()
+        >>> tests.df.tolist(), tests.p_value.round(3).tolist()
+        ([2], [0.103])
+        """
+        schema, places = self._predictor.schema, np.sort(self._predictor.places)
+        columns = np.append(-1, schema.owners()[places])[int(not self.has_intercept) :]
+        return hypotheses.joint_tests(self, schema.column_names(), columns)
+
+    def marginal_effects(
+        self, X: Any, sample_weight: Any = None, *, offset: Any = None
+    ) -> MarginalEffects:
+        """Each term's effect on the probability, averaged over the rows of X.
+
+        A numeric column's effect is the probability's slope. A level's is the change from setting
+        every row to the reference level to setting every row to that level.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to average over, which are usually the training rows.
+        sample_weight : array-like of shape (n_samples,), float or None, default=None
+            Of the average. A summary that was made with weights needs them, or 1 for none.
+        offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+            Added to the margins. A model that was fitted with an offset needs one.
+
+        Returns
+        -------
+        MarginalEffects
+            With `names`, `effect`, `std_err`, `z`, `p_value` and `conf_int`. It prints, and has
+            `to_frame`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastlogreg import LogisticRegression
+        >>> X, y = np.repeat([[0], [1]], 10, axis=0), [1] * 2 + [0] * 8 + [1] * 7 + [0] * 3
+        >>> model = LogisticRegression(C=np.inf, categorical_features=[0]).fit(X, y)
+        >>> model.summary(X, y).marginal_effects(X).effect.round(3).tolist()  # 70% less 20%
+        [0.5]
+        """
+        if sample_weight is None and self._predictor.has_weights:
+            raise ValueError(
+                "This summary was made with weights, so its effects need sample_weight= for their "
+                "average. Pass 1 to count all rows alike."
+            )
+        data = self._predictor.on(X, offset, all_levels=True)
+        weights: Any = checked_weights(
+            1 if sample_weight is None else sample_weight, data.design.matrix.n_rows
+        )
+        if not weights.any():
+            raise ValueError("sample_weight is zero for every row, so there is no average.")
+        names, effect, errors = average_effects(data, weights / weights.sum())
+        return MarginalEffects(
+            names, self.classes, effect, errors, self.alpha, self.degrees_of_freedom, self.notes
+        )
+
+    def predict_interval(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Confidence limits for each row's probability, at the level 1 - `alpha`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            With the columns of the fit.
+        offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
+            Added to the margins. A model that was fitted with an offset needs one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_classes, 2)
+            The lower and upper limits. For two classes they are those of `classes[1]`. They are
+            NaN, with a warning, for a row that needs a term without a standard error.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastlogreg import LogisticRegression
+        >>> X, y = np.repeat([[0], [1]], 10, axis=0), [1] * 2 + [0] * 8 + [1] * 7 + [0] * 3
+        >>> summary = LogisticRegression(C=np.inf).fit(X, y).summary(X, y)
+        >>> summary.predict_interval([[0], [1]]).round(2).tolist()
+        [[0.05, 0.54], [0.38, 0.9]]
+        """
+        data = self._predictor.on(X, offset, all_levels=False)
+        limits = probability_limits(data, critical_value(self.alpha, self.degrees_of_freedom))
+        if missing := np.count_nonzero(np.isnan(limits[:, 0, 0])):
+            warn(f"{missing:,} of {len(limits):,} rows get no limits. {' '.join(self.notes)}")
+        return limits[:, 0] if len(self.classes) == 2 else limits
 
     def to_frame(self) -> Any:
         """The coefficient table as a pandas data frame.
@@ -140,7 +265,8 @@ class Summary:
         -------
         frame : pandas.DataFrame
             Indexed by term, or by class and term for three or more classes. Its columns are
-            `coef`, `std_err`, `z`, `p_value`, `lower`, `upper` and `odds_ratio`.
+            `coef`, `std_err`, `z`, `p_value`, `lower`, `upper`, `odds_ratio`, `odds_ratio_lower`
+            and `odds_ratio_upper`.
 
         Examples
         --------
@@ -151,16 +277,32 @@ class Summary:
         >>> summary.to_frame().loc["x0", ["coef", "std_err"]].round(3).to_dict()
         {'coef': 2.234, 'std_err': 1.049}
         """
-        import pandas as pd
+        return self._frame(self.classes[1:] if self.coef.ndim == 2 else None)
 
-        index = pd.Index(self.names, name="term")
-        if self.coef.ndim == 2:
-            index = pd.MultiIndex.from_product([self.classes[1:], index], names=["class", "term"])
-        return pd.DataFrame({name: v.ravel() for name, v in self._columns().items()}, index)
+    def _estimates(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.coef, self.std_err
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        lower, upper = np.moveaxis(self.odds_ratio_conf_int, -1, 0)
+        odds = {"odds_ratio": self.odds_ratio, "odds_ratio_lower": lower, "odds_ratio_upper": upper}
+        return {"coef": self.coef} | self._wald_columns() | odds
+
+    def _shown(self) -> dict[str, str]:
+        shown = super()._shown()
+        for side in "lower", "upper":
+            if side in shown:
+                shown[f"odds_ratio_{side}"] = f"OR {shown[side]}"
+                shown[side] = f"coef {shown[side]}"
+            else:
+                del shown[f"odds_ratio_{side}"]
+        return shown
+
+    def _corners(self) -> list[str]:
+        return [f"{label} vs {self.classes[0]}" for label in self.classes[1:]]
 
     def _heading(self) -> list[str]:
         title = f"Logistic regression ({self.method}), {self.n_obs:,.10g} observations"
-        if self.cov_type != "nonrobust" and np.isfinite(self.std_err).any():
+        if self.cov_type != "nonrobust" and self._has_errors:
             title += f", {self.cov_type} standard errors"
         figures = [
             ("Log-likelihood", self.log_likelihood, ",.2f"),
@@ -169,72 +311,16 @@ class Summary:
             ("Pseudo R2", self.pseudo_r2, ".4f"),
         ]
         shown = [f"{name} {value:{form}}" for name, value, form in figures if not math.isnan(value)]
-        lines = [title, "   ".join(shown)]
-        if math.isfinite(freedom := self.degrees_of_freedom) and np.isfinite(self.std_err).any():
+        if not math.isnan(self.llr_p_value):
+            shown.append(f"LLR p value {cell('p_value', self.llr_p_value)}")
+        first, second, *others = self.classes.tolist()
+        event = f"The event is {second!r}: odds are those of {second!r}"
+        if others:
+            event = "Each later class is an event: odds are those of that class"
+        lines = [title, f"{event} against {first!r}", "   ".join(shown)]
+        if math.isfinite(freedom := self.degrees_of_freedom) and self._has_errors:
             lines.append(
                 f"{freedom + 1:,} clusters, so p-values and limits use t with {freedom:,} "
                 f"degree{'s' * (freedom > 1)} of freedom"
             )
         return lines
-
-    def _tables(self, limit: int | None) -> Iterator[list[list[str]]]:
-        """For each class, lines of cells, headings first."""
-        columns = {name: np.atleast_2d(values) for name, values in self._columns().items()}
-        if not np.isfinite(self.std_err).any():
-            columns = {name: columns[name] for name in ("coef", "odds_ratio")}
-        tail = 50 * self.alpha
-        renamed = {"lower": f"{tail:g}%", "upper": f"{100 - tail:g}%"}
-        renamed["z"] = "t" if math.isfinite(self.degrees_of_freedom) else "z"
-        headings = [renamed.get(name, name.replace("_", " ")) for name in columns]
-        count = len(self.names) if limit is None else max(limit // (len(self.classes) - 1), 5)
-        for k, label in enumerate(self.classes[1:]):
-            lines = [[f"{label} vs {self.classes[0]}", *headings]]
-            for j, term in enumerate(self.names[:count]):
-                lines.append([str(term), *(_cell(name, v[k, j]) for name, v in columns.items())])
-            if count < len(self.names):
-                lines.append([f"... {len(self.names) - count:,} more", *[""] * len(columns)])
-            yield lines
-
-    def _text(self, limit: int | None) -> str:
-        tables = list(self._tables(limit))
-        cells = zip(*(line for table in tables for line in table), strict=True)
-        widths = [max(map(len, column)) for column in cells]
-        blocks = ["\n".join(self._heading())]
-        for table in tables:
-            lines = [
-                "  ".join(
-                    [term.ljust(widths[0]), *map(str.rjust, rest, widths[1:], strict=True)]
-                ).rstrip()
-                for term, *rest in table
-            ]
-            blocks.append("\n".join([lines[0], "-" * len(lines[0]), *lines[1:]]))
-        return "\n\n".join(blocks + [textwrap.fill(note, 80) for note in self.notes])
-
-    def __str__(self) -> str:
-        return self._text(None)
-
-    def __repr__(self) -> str:
-        return self._text(MAX_LINES)
-
-    def _repr_html_(self) -> str:
-        def line(cells: list[str], tag: str) -> str:
-            term, *rest = map(html.escape, cells)
-            figures = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in rest)
-            return f'<tr><th style="text-align:left">{term}</th>{figures}</tr>'
-
-        parts = ["<p>" + "<br>".join(map(html.escape, self._heading())) + "</p>"]
-        for headings, *lines in self._tables(MAX_LINES):
-            head, body = line(headings, "th"), "".join(line(cells, "td") for cells in lines)
-            parts.append(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>")
-        parts += [f"<p>{html.escape(note)}</p>" for note in self.notes]
-        return "<div>" + "\n".join(parts) + "</div>"
-
-
-def _cell(column: str, value: float) -> str:
-    if math.isnan(value):
-        return "-"
-    if column == "p_value":
-        return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    if column == "z":
-        return f"{value:.2f}"
-    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e5 else f"{value:.2e}"

@@ -57,16 +57,20 @@ def read_training(
     """
     if categorical_features is not None and not np.size(categorical_features):
         categorical_features = None
+    if drop_first == DropFirst.ALL and (design := _intercept_alone(X)):
+        return design
     X, reader, names = _open(X, categorical_features is not None)
     schema = Schema(X.shape[1], names)
     if reader is None:
         return _array_design(X, schema)
     named = named_positions(categorical_features, schema)
     numeric, found = _read_columns(X, reader, schema, named, infer=True)
-    categories, declared, matched = {}, {}, {}
+    categories, declared, matched, by_text = {}, {}, {}, set()
     for j, values in found.items():
         column, present = values.column, as_levels(values.values)
-        levels = present
+        levels, pairs = present, zip(present, values.values, strict=True)
+        if any(isinstance(level, str) and not isinstance(value, str) for level, value in pairs):
+            by_text.add(j)
         if column.declared:
             if len(present) - (values.places[0] == 0) < column.size:
                 levels = as_levels(column.take(np.arange(column.size)))
@@ -76,6 +80,7 @@ def read_training(
         places = np.arange(len(levels)) if levels == present else Lookup(levels).find(present)
         matched[j] = Matched(values, places)
     schema = Schema(schema.n_features, names, categories or None, declared or None, {})
+    schema = schema._replace(by_text=frozenset(by_text))
     if warn_of_levels:
         text.warn_of_doubtful_levels(schema, len(X), categories.keys() - named)
     return _table_design(numeric, matched, schema, len(X), drop_first)
@@ -93,6 +98,8 @@ def read_like(
 
     Without `all_levels`, only those that occur get a matrix column, so a few rows cost little.
     """
+    if not schema.n_features and (design := _intercept_alone(X)):
+        return design
     categories = schema.categories or {}
     X, reader, names = _open(X, bool(categories))
     check_columns(schema, names, X.shape[1], owner)
@@ -114,6 +121,14 @@ def read_like(
         for j, levels in unseen.items():
             lookups[j].reported.update(levels)
     return _table_design(numeric, matched, schema, len(X), drop_first, all_levels)
+
+
+def _intercept_alone(X: Any) -> Design | None:
+    """For rows without columns, which an unpenalised fit takes for the null model."""
+    shape: Any = getattr(X, "shape", ())
+    if len(shape) == 2 and shape[0] and not shape[1]:
+        return _table_design({}, {}, Schema(0), shape[0], DropFirst.NONE)
+    return None
 
 
 def _warn_of_unseen(unseen: dict[int, list[Any]], schema: Schema, owner: str) -> None:
@@ -158,7 +173,8 @@ def _check_size(X: Any) -> None:
     if not n_columns:
         raise ValueError(
             f"Found X with 0 feature(s) {needed} X has no feature columns: check how they were "
-            "selected, and that the file was read with the right separator."
+            "selected, and that the file was read with the right separator. A model of the "
+            "intercept alone needs C=np.inf, and an X of shape (rows, 0)."
         )
     if not n_rows:
         raise ValueError(f"Found X with 0 sample(s) {needed}")

@@ -22,12 +22,18 @@ class Schema(NamedTuple):
     declared: dict[int, list[Any]] | None = None  # the order that a column's dtype gives, if any
     lookups: dict[int, Any] | None = None  # where readers may keep level tables between calls
     weightless: frozenset[tuple[int, Any]] = frozenset()  # (column, level) whose rows all weigh 0
+    by_text: frozenset[int] = frozenset()  # columns of other values than text, known by their text
+
+    def column_names(self) -> np.ndarray:
+        """A label for each input column."""
+        if self.names is not None:
+            return self.names
+        return np.array([f"x{j}" for j in range(self.n_features)], object)
 
     def coef_names(self) -> np.ndarray:
         """A label for each column of `coef_`."""
-        names = [f"x{j}" for j in range(self.n_features)] if self.names is None else self.names
         labels = []
-        for j, name in enumerate(names):
+        for j, name in enumerate(self.column_names()):
             if self.categories and j in self.categories:
                 levels = self.categories[j]
                 labels += [f"{name}[{MISSING if level is None else level}]" for level in levels]
@@ -43,6 +49,10 @@ class Schema(NamedTuple):
     def starts(self) -> list[int]:
         """Each input column's first place in `coef_`, and then the width of `coef_`."""
         return [0, *accumulate(self.widths())]
+
+    def owners(self) -> np.ndarray:
+        """The input column that each column of `coef_` belongs to."""
+        return np.repeat(np.arange(self.n_features), self.widths())
 
     def positions(self, features: Iterable[Any], parameter: str) -> list[int]:
         """Of columns that are given by name or by index. `parameter` is for the message."""
@@ -139,8 +149,9 @@ def merge_schemas(first: Schema, second: Schema, owner: str = "the first batch")
     weightless = first.weightless | second.weightless
     if weightless:
         weightless -= _weighted_levels(first) | _weighted_levels(second)
+    by_text = first.by_text | second.by_text
     return Schema(
-        first.n_features, first.names, categories or None, declared or None, {}, weightless
+        first.n_features, first.names, categories or None, declared or None, {}, weightless, by_text
     )
 
 

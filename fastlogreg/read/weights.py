@@ -24,6 +24,14 @@ def checked_weights(weights: Any, count: int, name: str = "sample_weight") -> np
     return values
 
 
+def needed_offset(offset: Any, fitted_with_one: bool) -> None:
+    if offset is None and fitted_with_one:
+        raise ValueError(
+            "This model was fitted with an offset, so it needs offset= to predict. "
+            "Pass zeros to leave the offset out."
+        )
+
+
 def checked_offsets(offset: Any, n_rows: int, n_scores: int) -> np.ndarray | None:
     """Finite float64 offsets of shape (rows, scores)."""
     if offset is None:

@@ -24,6 +24,11 @@ def is_dask(X: Any) -> bool:
     return type(X).__module__.startswith("dask.")
 
 
+def check_in_memory(X: Any, owner: str) -> None:
+    if is_dask(X):
+        raise TypeError(f"{owner} needs X in memory. Compute it first, or pass a sample of it.")
+
+
 def _sizes(collection: Any) -> tuple[float, ...]:
     """The rows in each partition, with NaN where they are not known."""
     return (

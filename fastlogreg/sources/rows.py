@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..costs import DENSE_SPEED_UP
 from ..kernels.runtime.parallel import read_only
 from .block import Block
 from .matrices import Matrix, SparseMatrix
@@ -102,21 +103,38 @@ def without(block: Block, comparisons: np.ndarray, plain: bool = False) -> Block
     return other
 
 
+def dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def _is_dense(matrix: Matrix) -> bool:
+    """Whether the rows are best written out with their zeros."""
+    stored = matrix.n_numeric + len(matrix.categories)
+    return not isinstance(matrix, SparseMatrix) and matrix.n_columns <= DENSE_SPEED_UP * stored
+
+
 def _explicit(matrix: Matrix, rows: np.ndarray | slice, count: int, centre: np.ndarray) -> Any:
     if isinstance(matrix, SparseMatrix):
-        parts = [np.ones((count, 1)), matrix.about(centre).csr[rows]]
-    else:
-        parts = [np.ones((count, 1 + matrix.n_numeric))]
-        if matrix.n_numeric:
-            np.subtract(matrix.numeric_rows(rows), centre[: matrix.n_numeric], out=parts[0][:, 1:])
-        if not matrix.categories:
-            return parts[0]
-        for codes, levels, n_levels in matrix.categories:
-            places = levels[codes[rows].astype(np.int64) + 1]
-            held = np.flatnonzero(places >= 0)
+        ones = sparse.csr_array(np.ones((count, 1)))
+        own = sparse.csr_array(matrix.about(centre).csr[rows])
+        return sparse.hstack([ones, own], "csr", np.float64)
+    first, is_dense = 1 + matrix.n_numeric, _is_dense(matrix)
+    values = np.empty((count, 1 + matrix.n_columns if is_dense else first))
+    values[:, 0], values[:, first:] = 1, 0
+    if matrix.n_numeric:
+        values[:, 1:first] = matrix.numeric_rows(rows)
+        values -= np.r_[0, centre[: values.shape[1] - 1]]
+    parts = [] if is_dense else [sparse.csr_array(values)]
+    for codes, levels, n_levels in matrix.categories:
+        places = levels[codes[rows].astype(np.int64) + 1]
+        held = np.flatnonzero(places >= 0)
+        if is_dense:
+            values[held, first + places[held]] = 1
+        else:
             entries = np.ones(len(held)), (held, places[held])
             parts.append(sparse.csr_array(entries, (count, n_levels)))
-    return sparse.hstack([sparse.csr_array(part) for part in parts], "csr", np.float64)
+        first += n_levels
+    return values if is_dense else sparse.hstack(parts, "csr", np.float64)
 
 
 def pieces(block: Block, centre: np.ndarray, width: int) -> Iterator[tuple[slice, Any]]:
@@ -124,12 +142,20 @@ def pieces(block: Block, centre: np.ndarray, width: int) -> Iterator[tuple[slice
 
     `width` is the number of values that the caller will make of each row.
     """
-    matrix, rows = block.matrix, block.rows
+    rows = block.rows
+    return matrix_pieces(block.matrix, None if isinstance(rows, slice) else rows, centre, width)
+
+
+def matrix_pieces(
+    matrix: Matrix, rows: np.ndarray | None, centre: np.ndarray, width: int
+) -> Iterator[tuple[slice, Any]]:
+    """The same for some rows of a matrix, or for all."""
     stored = 0 if isinstance(matrix, SparseMatrix) else matrix.n_numeric
-    step = max(256, CHUNK // max(width, stored))
-    for start in range(0, block.n_rows, step):
-        part = slice(start, min(start + step, block.n_rows))
-        places = part if isinstance(rows, slice) else rows[part]
+    step = max(256, CHUNK // max(width, matrix.n_columns if _is_dense(matrix) else stored))
+    n_rows = matrix.n_rows if rows is None else len(rows)
+    for start in range(0, n_rows, step):
+        part = slice(start, min(start + step, n_rows))
+        places = part if rows is None else rows[part]
         yield part, _explicit(matrix, places, part.stop - start, centre)
 
 
