@@ -23,6 +23,11 @@ BATCH_COST = 8 * CALL_COST  # the Python around one step of SGD
 STEP_COST = 500  # a compiled step of SGD, beside its rows
 SCATTERED_PASSES = 12  # an epoch of compiled steps, in passes: its rows are out of order
 
+# Passes as array operations
+SMALL_DATA = 1 << 17  # values of X, up to which nothing is compiled
+SPARSE_VALUE = 6  # dense values that take as long as one of a sparse matrix
+SPARSE_CALL = 50_000  # and as long as SciPy's Python around one product
+
 # Linear algebra
 FACTOR_CALL_COST = 100_000  # the Python around one factorisation
 ENTRY_COST = 60  # assembling and copying one entry of a Hessian
@@ -40,6 +45,19 @@ def dense_row_cost(n_bytes: int, n_scores: int) -> float:
 def dense_gram_cost(n_columns: int, itemsize: int) -> float:
     """The numeric columns of one row in one Gram matrix."""
     return 8 + n_columns * (n_columns / 2 + 24) * itemsize / 70
+
+
+def array_row_cost(n_values: float, n_scores: int, dense: bool) -> float:
+    """One row in a gradient pass that is made of array operations."""
+    products = n_values * (1.2 + n_scores / 4 if dense else 6 + 3 * n_scores)
+    return 40 + 20 * n_scores + products
+
+
+def array_gram_cost(n_rows: int, n_values: float, dense: bool) -> float:
+    """One Gram matrix of all rows, which have `n_values` each."""
+    if dense:
+        return 5_000 + n_rows * n_values * (3 + n_values / 12)
+    return 300_000 + n_rows * n_values * (10 + 8 * n_values)
 
 
 def category_row_cost(n_categories: int, n_scores: int) -> float:

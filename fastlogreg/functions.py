@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from . import costs, small_functions
 from .costs import SOFTMAX_ROW_COST, VALUE_COST
 from .kernels import elementwise
-from .kernels.runtime.parallel import count_parts, read_only, run
+from .kernels.runtime.parallel import count_parts, read_only, run, serial_blas
 from .objective.function import Objective
 from .objective.penalty import Penalty
 from .read.inputs import read_training
@@ -19,7 +20,7 @@ from .read.known_labels import encode_known
 from .read.labels import class_totals
 from .read.problem import check_lengths, from_public
 from .read.weights import checked_offsets, checked_weights
-from .sources.block import Block
+from .sources.choice import block_of
 from .sources.matrices import FLOAT32, FLOAT64
 
 
@@ -39,6 +40,8 @@ def _flat(array: np.ndarray, like: np.ndarray) -> np.ndarray:
 
 
 def _map(function: int, x: np.ndarray, labels: np.ndarray | None = None) -> Any:
+    if x.size <= costs.SMALL_DATA:
+        return small_functions.apply(function, x, labels)[()]
     if np.isfortran(x):
         return _map(function, x.T, None if labels is None else labels.T).T
     values = _flat(x, x)
@@ -121,6 +124,9 @@ def _normalise(z: np.ndarray, axis: int | tuple[int, ...] | None, logarithms: bo
     last = range(-len(axes), 0)
     rows = np.moveaxis(z, axes, last)
     width = math.prod(rows.shape[place] for place in last)
+    if 0 < z.size <= costs.SMALL_DATA:
+        small = small_functions.normalise(rows.reshape(-1, width), logarithms)
+        return np.moveaxis(small.reshape(rows.shape), last, axes)[()]
     # NumPy transposes a few columns well, but many take longer than the softmax.
     by_column = rows.shape[1:] == (width,) and width >= 32 and np.isfortran(rows)
     given = _flat(rows.T if by_column else rows, z)
@@ -353,12 +359,12 @@ def loss_and_gradient(
     coefficients = from_public(rows, intercept, design.places)
     if n_scores == 2:  # softmax on two rows is the sigmoid of their difference
         coefficients, offsets = np.diff(coefficients), None if offsets is None else np.diff(offsets)
-    block = Block(matrix, labels.codes, totals, weights=weights, offsets=offsets)
+    block = block_of(matrix, labels.codes, totals, weights=weights, offsets=offsets)
 
     centre = np.zeros(matrix.n_columns)
     if matrix.precision == FLOAT32:  # which would lose the digits of a column far from zero
         centre[:] = matrix.centre().astype(FLOAT32)
-    with np.errstate(invalid="ignore", over="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"), serial_blas():
         coefficients[0] += np.einsum("j,jk->k", centre, coefficients[1:])
         no_penalty = Penalty(*np.zeros((2, len(coefficients), 1)))
         sums = Objective.of(block, no_penalty, True, centre).evaluate_checked(coefficients).sums

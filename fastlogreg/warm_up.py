@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .costs import SMALL_DATA
 from .estimators.cv import LogisticRegressionCV
 from .estimators.logistic import LogisticRegression
-from .read.labels import encode_labels
+from .read.labels import class_totals, encode_labels
 
 LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse": sparse.csr_matrix}
 
@@ -24,7 +25,8 @@ def warmup(
     """Compile what fits and predictions on such data need, into this process and the disk cache.
 
     Call it when building a container image or starting a server. Each combination takes a few
-    seconds the first time, so name only those that you use.
+    seconds the first time, so name only those that you use. Data of up to about 130,000 values
+    needs no kernels.
 
     Parameters
     ----------
@@ -46,8 +48,8 @@ def warmup(
     if unknown := set(layouts) - set(LAYOUTS):
         raise ValueError(f"Unknown layouts {sorted(unknown)}: choose among {list(LAYOUTS)}.")
     rng = np.random.default_rng(0)
-    tall, wide = rng.integers(0, 9, (40_000, 8)), rng.integers(0, 9, (60, 2000))
-    text = rng.random((600, 4000)) < 0.005
+    tall, wide = rng.integers(0, 9, (40_000, 8)), rng.integers(0, 9, (70, 2000))
+    text = sparse.random_array((1200, 8000), density=0.015, rng=rng).toarray() > 0
     for dtype, layout, count, solver in itertools.product(dtypes, layouts, n_classes, solvers):
         # L1, float64 arithmetic with the check for separation, steps without a Hessian, and text.
         fits = (tall, {"l1_ratio": 1}), (tall, {"C": np.inf, "tol": 1e-7}), (wide, {"C": 0.01})
@@ -58,4 +60,5 @@ def warmup(
         X, y = LAYOUTS[layout](tall.astype(dtype)), np.arange(len(tall)) % min(count, 3)
         LogisticRegressionCV(Cs=[0.1, 1.0], cv=2, solver=solver).fit(X, y, np.ones(len(y)))
     for kind in bool, np.int16, np.int32, np.int64, str:
-        encode_labels((np.arange(len(tall)) % 2).astype(kind))
+        encode_labels((np.arange(SMALL_DATA + 1) % 2).astype(kind))
+    class_totals(encode_labels(np.arange(SMALL_DATA + 1) % 2), np.ones(SMALL_DATA + 1), 1)

@@ -10,6 +10,7 @@ from fastlogreg.kernels import elementary
 from fastlogreg.kernels.runtime.memory import load, store
 from fastlogreg.kernels.runtime.simd import lanes
 from fastlogreg.objective.link import link_for
+from fastlogreg.sources.array_block import ArrayBlock
 from fastlogreg.sources.block import Block
 from fastlogreg.sources.matrices import Category, RowMatrix, SparseMatrix, TableMatrix
 from fastlogreg.sources.source import Detail, Request
@@ -39,18 +40,19 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.parametrize("kind", [Block, ArrayBlock])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n_classes", [2, 3, 9])
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(1, 1), (37, 16), (700, 33), (4099, 5)])
-def test_sums(layout, dtype, n_classes, n_rows, n_columns):
+def test_sums(kind, layout, dtype, n_classes, n_rows, n_columns):
     rng = np.random.default_rng(n_rows)
     X = 3 * rng.normal(size=(n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < 0.7)
     matrix, X = LAYOUTS[layout](X.astype(dtype), rng)
     n_scores = 1 if n_classes == 2 else n_classes
     y, weights = rng.integers(0, n_classes, n_rows, np.uint8), rng.random(n_rows)
     offsets = rng.normal(size=(n_rows, n_scores))
-    block = Block(matrix, y, np.ones(n_classes), weights=weights, offsets=offsets, weight_scale=1.0)
+    block = kind(matrix, y, np.ones(n_classes), weights=weights, offsets=offsets, weight_scale=1.0)
     if n_rows > 4000:
         block = block.sample(1000)
     X, y, weights, offsets = (array[block.rows] for array in (X, y, weights, offsets))
@@ -68,7 +70,7 @@ def test_sums(layout, dtype, n_classes, n_rows, n_columns):
     hessian = hessian.reshape(coefficients.size, -1)
 
     def check(actual, expected):
-        tolerance = 50 * np.finfo(matrix.precision).eps * max(1, np.abs(expected).max())
+        tolerance = 50 * np.finfo(block.precision).eps * max(1, np.abs(expected).max())
         np.testing.assert_allclose(actual, expected, atol=tolerance, rtol=0)
 
     for detail in Detail:

@@ -10,7 +10,7 @@ import fastlogreg
 from tests.interpreter import PRELUDE, python
 
 # The smallest kernel there is, for the cases that must compile.
-SIGMOID = "import fastlogreg; print(fastlogreg.sigmoid([0.0])[0], fastlogreg.__file__)"
+SIGMOID = "import fastlogreg; print(fastlogreg.sigmoid([0.0] * 200_000)[0], fastlogreg.__file__)"
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_no_writable_folder(installed):
 
 
 def test_kernels_pass_with_bounds_checks():
-    selection = "test_sums and float32 and not 700"
+    selection = "test_sums and float32 and not 700 and not Array"
     output = python(
         "-m", "pytest", "-q", "tests/test_kernels.py", "-k", selection, NUMBA_BOUNDSCHECK="1"
     )

@@ -9,7 +9,7 @@ import fastlogreg
 
 PACKAGE = Path(fastlogreg.__file__).parent
 LAYERS = [
-    {"costs", "notices"},
+    {"costs", "devices", "notices"},
     {"kernels"},
     {"sources"},
     {"read"},
@@ -19,7 +19,7 @@ LAYERS = [
     {"inference"},
     {"engine"},
     {"estimators"},
-    {"__init__", "functions", "plot", "warm_up"},
+    {"__init__", "functions", "plot", "small_functions", "warm_up"},
 ]
 # The numerical layers see a `Source`, and nothing of where its rows came from.
 HIDDEN = {"objective": {"read", "remote"}, "solvers": {"read", "remote"}}

@@ -38,7 +38,7 @@ def fold_of(block: Block, rows: np.ndarray) -> Block:
     class_weights = by_class * (row_scale / block.weight_scale) if by_class.size else None
     if not (totals if class_weights is None else totals * class_weights).any():
         raise ValueError("cv gave a fold whose training rows all have a weight of zero.")
-    fold = Block(
+    fold = type(block)(
         block.matrix,
         labels,
         totals,

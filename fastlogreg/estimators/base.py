@@ -13,7 +13,7 @@ from ..read.inputs import read_like, read_training
 from ..read.labels import encode_labels
 from ..read.problem import Problem, from_public, in_memory
 from ..read.weights import checked_offsets
-from ..sources.block import predict
+from ..sources.choice import predict
 from ..sources.matrices import FLOAT32, FLOAT64
 from .beyond_memory import is_dask, is_elsewhere, predict_lazily, read_elsewhere
 from .explain import Summarises

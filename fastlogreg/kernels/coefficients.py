@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..costs import SCALED_ROW_COST, VALUE_COST
 from .runtime.compilation import inlined
 from .runtime.memory import add_to, at, load, load_up_to, release, scratch, store, store_up_to
-from .runtime.parallel import count_parts, next_part, run, work
+from .runtime.parallel import next_part, work
 from .runtime.simd import lanes, splat, total
 
 
@@ -73,37 +72,3 @@ def scale_parts(job: Scale, queue: Any) -> None:
         store(job.products, part, total(product))
         part = next_part(queue)
     release((row,))
-
-
-class CentredDiagonal(NamedTuple):
-    """A matrix that is diagonal, with inverse `factors`, for columns less their `means`."""
-
-    means: np.ndarray
-    factors: np.ndarray
-    balanced: np.ndarray  # the rows of a solution that must sum to zero
-    n_threads: int | None
-
-    def solve(self, gradient: np.ndarray) -> np.ndarray:
-        if gradient.shape[1] == 1:
-            out = (gradient - self.means * gradient[0, 0]) * self.factors
-            out[0] -= np.vdot(self.means, out)
-            return out
-        job = self._run(gradient, np.empty(gradient.shape))
-        shift = job.shifts.sum(axis=0)[: gradient.shape[1]]
-        job.out[0] -= shift - self.balanced[0] * shift.mean()
-        return job.out
-
-    def size(self, gradient: np.ndarray) -> float:
-        """The product of `gradient` and its solution."""
-        if gradient.shape[1] == 1:
-            centred = gradient - self.means * gradient[0, 0]
-            return float(np.vdot(centred * self.factors, centred))
-        return float(self._run(gradient, np.empty((0, 0))).products.sum())
-
-    def _run(self, gradient: np.ndarray, out: np.ndarray) -> Scale:
-        cost = VALUE_COST * gradient.size + SCALED_ROW_COST * len(gradient)
-        n_parts = count_parts(cost, 16)
-        shifts, products = np.zeros((n_parts, gradient.shape[1] + 64)), np.zeros(n_parts)
-        job = Scale(gradient, self.means, self.factors, out, self.balanced, shifts, products)
-        run(job, n_parts, self.n_threads)
-        return job

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import column_or_1d
 
-from ..costs import VALUE_COST
+from .. import costs
 from ..kernels import labels as kernel
 from ..kernels.runtime.parallel import count_parts, read_only, run
 from ..notices import warn
@@ -15,6 +15,7 @@ from .categories import Coded, is_missing
 from .frames import Reader, series_reader
 
 SAMPLE = 2048  # fewer labels than this are simply sorted
+FEW_PATTERNS = 32  # comparing all labels with each of so many is quicker than searching
 
 
 class Labels(NamedTuple):
@@ -73,7 +74,9 @@ def keeping_missing(values: Any) -> np.ndarray:
 def class_totals(labels: Labels, weights: np.ndarray | None, n_threads: int | None) -> np.ndarray:
     if weights is None:
         return labels.counts.astype(np.float64)
-    n_classes, cost = len(labels.classes), VALUE_COST * len(weights)
+    n_classes, cost = len(labels.classes), costs.VALUE_COST * len(weights)
+    if len(weights) <= costs.SMALL_DATA:
+        return np.bincount(labels.codes, weights, n_classes)
     totals = np.zeros((count_parts(cost), 4, n_classes + 8))
     job = kernel.Tally(read_only(labels.codes), read_only(weights), totals)
     run(job, len(totals), n_threads)
@@ -182,12 +185,34 @@ def _matched(y: np.ndarray, n_threads: int | None) -> Labels:
         if len(known) > SAMPLE:
             return _sorted(y)
         classes, pattern_codes, _ = _sorted(y[known])
-        job = _match(words, known, pattern_codes, len(classes))
-        run(job, len(job.counts), n_threads)
-        counts = job.counts.sum(axis=0)[: len(known)]
+        if len(y) <= costs.SMALL_DATA:
+            codes, counts = _match_few(words, known, pattern_codes, len(classes))
+        else:
+            job = _match(words, known, pattern_codes, len(classes))
+            run(job, len(job.counts), n_threads)
+            codes, counts = job.codes, job.counts.sum(axis=0)[: len(known)]
         if counts.sum() == len(y):
-            return Labels(classes, job.codes, np.bincount(pattern_codes, counts).astype(np.int64))
-        examples = np.flatnonzero(job.codes == job.unknown)
+            return Labels(classes, codes, np.bincount(pattern_codes, counts).astype(np.int64))
+        examples = np.flatnonzero(codes == len(classes))
+
+
+def _match_few(
+    words: np.ndarray, known: np.ndarray, codes: np.ndarray, n_classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `kernel.Match`, without compiling: each row's code, and each pattern's count."""
+    if words.shape[1] == 1 and len(known) <= FEW_PATTERNS:
+        found, counts = np.full(len(words), n_classes, codes.dtype), np.zeros(len(known), int)
+        for place, code in enumerate(codes):
+            counts[place] = np.count_nonzero(equal := words[:, 0] == words[known[place], 0])
+            found -= equal * (n_classes - code)
+        return found, counts
+    rows = words[:, 0] if words.shape[1] == 1 else words.view(f"S{words[0].nbytes}")[:, 0]
+    order = rows[known].argsort()
+    patterns = rows[known[order]]
+    places = np.minimum(patterns.searchsorted(rows), len(known) - 1)
+    places = np.where(patterns[places] == rows, order[places], len(known))
+    counts = np.bincount(places, minlength=len(known))[: len(known)]
+    return np.append(codes, codes.dtype.type(n_classes))[places], counts
 
 
 def _match(words: np.ndarray, known: np.ndarray, codes: np.ndarray, n_classes: int) -> kernel.Match:

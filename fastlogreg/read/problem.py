@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..sources.block import Block
+from ..sources.choice import block_of
 from ..sources.source import Source
 from .inputs import Design
 from .labels import Labels, class_totals
@@ -140,7 +141,7 @@ def in_memory(
         # A textbook step divides by its rows, so weights must average 1 over the stream.
         weight_scale = (past[0] + matrix.n_rows) / (past[1] + weight)
     offsets = checked_offsets(offset, matrix.n_rows, 1 if len(classes) == 2 else len(classes))
-    block = Block(
+    block = block_of(
         matrix,
         labels.codes,
         totals,

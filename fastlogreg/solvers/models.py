@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.coefficients import CentredDiagonal
 from ..objective.function import Point
 from ..sources.matrices import FLOAT32
 from ..sources.source import Detail, Sums
 from . import lasso, planning
+from .diagonal import CentredDiagonal
 from .history import History
 from .linear import TINY, Factor, completed
 
@@ -173,7 +173,7 @@ class Diagonal(Model):
         self.variances = variances = np.maximum(variances, noise * self.diagonal)
         inverse = _reciprocal(self._levelled(variances), 1, ridge)
         balanced = (self.penalty.l1[:, 0] == 0) & objective.link.shift_invariant
-        self._centred = CentredDiagonal(means, inverse, balanced, self.source.n_threads)
+        self._centred = CentredDiagonal(means, inverse, balanced, self.source)
         # Without a Hessian a proof rests on the ridge, so it asks far more than the decrement does.
         prices = _reciprocal(variances, 2 / STIFF, 2 * ridge)
         prices[0] = 4 * inverse[0]

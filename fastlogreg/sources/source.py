@@ -71,6 +71,7 @@ class Source(ABC):
     pass_cost: float  # of a gradient pass, in processor cycles
     gram_cost: float  # that one Gram matrix over all rows adds to it
     n_threads: int | None = 1  # that work in this process may use
+    is_compiled: bool = True  # whether its passes are, so that other work may as well be
     inflation: float = 1.0  # the most by which a sample has multiplied a row's share of the weight
     at_hand: Source | None = None  # a sample in memory, if the rows are not
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import sys
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -104,6 +105,17 @@ def _build_fingerprint() -> str:
     return f"{hashlib.sha256(sources).hexdigest()} {TARGET} {config.BOUNDSCHECK}"
 
 
+@functools.cache
+def _announce() -> None:
+    """Explain the wait to a person, once. Logs and pipes are left alone."""
+    if sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        print(
+            "fastlogreg: compiling for this kind of data. It takes a few seconds, and is cached.",
+            file=sys.stderr,
+            flush=True,
+        )
+
+
 class VariantCache(NullCache):
     """Numba's disk cache, with files of its own for each signature and build.
 
@@ -124,7 +136,9 @@ class VariantCache(NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
         with contextlib.suppress(Exception):  # unpickling a damaged file can raise anything
-            return self._files(signature).load_overload(signature, context)
+            if (compiled := self._files(signature).load_overload(signature, context)) is not None:
+                return compiled
+        _announce()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -23,6 +23,7 @@ def start(objective: Objective, gap: float) -> np.ndarray | None:
     ridge = float(penalty.l2[1, 0])
     if (
         not isinstance(block, Block)
+        or not block.is_compiled
         or block.n_rows < block.matrix.n_rows  # epochs would not follow a fold's runs
         or planning.pass_cost(objective) < 2 * block.pass_cost
         or not penalty.is_smooth
