@@ -11,6 +11,7 @@ from fastlogreg import costs
 ON_BOTH_SOURCES = {
     "test_bad_input",
     "test_contract",
+    "test_counts",
     "test_cv",
     "test_frames",
     "test_functions",

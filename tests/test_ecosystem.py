@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context, linear_model
@@ -207,14 +208,11 @@ def test_to_sklearn_refuses_what_has_no_equivalent():
         LogisticRegression().to_sklearn()
     with pytest.raises(ValueError, match="offset"):
         LogisticRegression().fit(X, y > 0, offset=X[:, 0]).to_sklearn()
-    with pytest.raises(ValueError, match="categorical"):
-        LogisticRegression(categorical_features=[0]).fit(X.round(), y).to_sklearn()
 
 
 @BOTH
 @pytest.mark.parametrize("labels", [y, y.clip(0, 1)])
 def test_onnx_gives_the_same_probabilities(estimator, labels):
-    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # it lags behind scikit-learn
     runtime = pytest.importorskip("onnxruntime")
     model, rows = clone(estimator).fit(X, labels), X.astype(np.float32)
     graph = skl2onnx.to_onnx(model.to_sklearn(), rows[:1], options={"zipmap": False})

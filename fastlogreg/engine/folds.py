@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..read.counts import strata
 from ..sources.block import Block
 
 RUN = 256  # rows that are skipped together if none of them has any weight
@@ -27,6 +28,16 @@ def checked_rows(indices: Any, n_rows: int) -> np.ndarray:
     return indices % n_rows if least < 0 else indices
 
 
+def strata_of(block: Block, n_folds: int) -> np.ndarray:
+    """A class for each row, by which folds are stratified."""
+    labels = block.targets.labels
+    if not block.has_counts:
+        return labels
+    found = strata(labels, block.targets.totals(np.ones(len(labels)), labels.shape[1]))
+    sizes = np.bincount(found)
+    return np.where(sizes[found] < n_folds, sizes.argmax(), found)  # a splitter would warn of few
+
+
 def fold_of(block: Block, rows: np.ndarray) -> Block:
     """The block with each row counted as often as `rows` names it. Class weights stay the same."""
     labels, given, by_class, row_scale, offsets = block.targets
@@ -34,7 +45,7 @@ def fold_of(block: Block, rows: np.ndarray) -> Block:
     np.add.at(weights, rows, 1.0)
     if given.size:
         weights *= given
-    totals = np.bincount(labels, weights, len(block.class_totals))
+    totals = block.targets.totals(weights, len(block.class_totals))
     class_weights = by_class * (row_scale / block.weight_scale) if by_class.size else None
     if not (totals if class_weights is None else totals * class_weights).any():
         raise ValueError("cv gave a fold whose training rows all have a weight of zero.")

@@ -1,6 +1,7 @@
 """What both estimators share: reading a training set, keeping the result, and predicting."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -9,13 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..engine.settings import Settings
 from ..kernels import passes
+from ..read.counts import Counts
 from ..read.inputs import read_like, read_training
 from ..read.labels import encode_labels
 from ..read.problem import Problem, from_public, in_memory
-from ..read.weights import checked_offsets
+from ..read.weights import checked_offsets, needed_offset
 from ..sources.choice import predict
 from ..sources.matrices import FLOAT32, FLOAT64
 from .beyond_memory import is_dask, is_elsewhere, predict_lazily, read_elsewhere
+from .columns import ByColumn
 from .explain import Summarises
 from .export import to_sklearn
 from .fitted import dense_coef, schema_of
@@ -23,16 +26,16 @@ from .parameters import check_parameters, gap_for, is_unset, thread_limit
 from .saving import Versioned
 from .versions import Callbacks
 
+SCHEMA_ATTRIBUTES = "feature_names_in_", "categories_", "_known_by_text"
 OPTIONAL_ATTRIBUTES = (
-    "feature_names_in_",
-    "categories_",
+    *SCHEMA_ATTRIBUTES,
     "stream_state_",
     "coefs_paths_",
     "_narrow_paths",
 )
 
 
-class LinearModel(Summarises, Versioned, Callbacks):
+class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
     """Comes before scikit-learn's class among the bases, so that these methods replace its own."""
 
     classes_: np.ndarray
@@ -50,6 +53,7 @@ class LinearModel(Summarises, Versioned, Callbacks):
     random_state: Any
     solver: str
     tol: float
+    fit: Callable[..., Self]
 
     def _settings(self) -> Settings:
         """Those of the model that `coef_` belongs to."""
@@ -98,6 +102,7 @@ class LinearModel(Summarises, Versioned, Callbacks):
             "n_features_in_": problem.schema.n_features,
             "feature_names_in_": problem.schema.names,
             "categories_": problem.schema.categories,
+            "_known_by_text": sorted(problem.schema.by_text) or None,
             "uses_offset_": problem.has_offset,
             "stream_state_": None,  # it belongs to earlier coefficients
         }
@@ -108,6 +113,38 @@ class LinearModel(Summarises, Versioned, Callbacks):
         absent = [name for name in OPTIONAL_ATTRIBUTES if state.get(name) is None]
         self.__dict__ = {name: value for name, value in state.items() if name not in absent}
 
+    def fit_counts(
+        self, X: Any, counts: Any, classes: Any = None, *, offset: Any = None, **params: Any
+    ) -> Self:
+        """Fit rows that each have a count of every class.
+
+        The result is that of `fit` on one row for each count, weighted by it. X is not copied.
+
+        Parameters
+        ----------
+        X, offset, **params
+            As for `fit`.
+        counts : array-like or data frame of shape (n_samples, n_classes)
+            Not negative: failures and successes, votes, or a teacher model's probabilities.
+        classes : array-like of shape (n_classes,) or None, default=None
+            The class of each column. None means a frame's column names, or else 0, 1 and so on.
+            `classes_` holds them sorted, as after `fit`.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from fastlogreg import LogisticRegression
+        >>> model = LogisticRegression(alpha=0).fit_counts([[0], [1]], [[90, 10], [70, 30]])
+        >>> model.predict_proba([[0], [1]]).round(2)
+        array([[0.9, 0.1],
+               [0.7, 0.3]])
+        """
+        return self.fit(X, Counts(counts, classes), offset=offset, **params)
+
     @property
     def coef_names_(self) -> np.ndarray:
         """A label for each column of `coef_`."""
@@ -115,11 +152,7 @@ class LinearModel(Summarises, Versioned, Callbacks):
 
     def _predict(self, X: Any, offset: Any, output: int) -> np.ndarray:
         coef = dense_coef(self)
-        if offset is None and getattr(self, "uses_offset_", False):
-            raise ValueError(
-                "This model was fitted with an offset, so it needs offset= to predict. "
-                "Pass zeros to leave the offset out."
-            )
+        needed_offset(offset, getattr(self, "uses_offset_", False))
         if is_dask(X):
             return predict_lazily(LinearModel._predict, self, X, offset, output)
         design = read_like(X, schema_of(self), type(self).__name__, all_levels=False)
@@ -230,17 +263,18 @@ class LinearModel(Summarises, Versioned, Callbacks):
         return self._predict(X, offset, passes.LOG_PROBABILITIES)
 
     def to_sklearn(self) -> Any:
-        """A fitted `LogisticRegression` of scikit-learn's, which predicts the same without Numba.
+        """A fitted model of scikit-learn's own, which predicts the same without Numba.
 
         Returns
         -------
-        sklearn.linear_model.LogisticRegression
-            With the same coefficients, and the penalty in the installed version's own terms.
+        sklearn.linear_model.LogisticRegression or sklearn.pipeline.Pipeline
+            With the same coefficients, and the penalty in the installed version's own terms. A
+            model with categorical columns gives a pipeline of an encoder and such a model.
 
         Raises
         ------
         ValueError
-            For a model with categorical columns or an offset.
+            For a model with an offset.
 
         Examples
         --------

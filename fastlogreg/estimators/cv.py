@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from ..engine.folds import checked_rows
+from ..engine.folds import checked_rows, strata_of
 from ..engine.search import Watcher, search
 from ..engine.settings import Settings
 from ..engine.training import train
@@ -19,7 +19,7 @@ from ..read.problem import Problem
 from ..sources.block import Block
 from ..sources.matrices import FLOAT64
 from . import versions
-from .base import LinearModel
+from .base import SCHEMA_ATTRIBUTES, LinearModel
 from .beyond_memory import for_scoring, is_elsewhere
 from .descriptors import Fallback, plain_attributes
 from .logistic import LogisticRegression
@@ -80,7 +80,7 @@ random_state, multi_class, n_threads, penalty_factor, categorical_features
     n_passes_ : float
         Rows read by all fits, over the number of rows.
     coef_, intercept_, classes_, coef_names_, n_features_in_, feature_names_in_, categories_, \
-uses_offset_, loss_curve_, solver_
+column_importances_, uses_offset_, loss_curve_, solver_
         As for `LogisticRegression`. Coefficients are float64, as in scikit-learn.
 
     Examples
@@ -184,10 +184,11 @@ uses_offset_, loss_curve_, solver_
 
     def _split(self, X: Any, problem: Problem, params: dict[str, Any]) -> list[Any]:
         assert isinstance(problem.source, Block)
-        codes = problem.source.targets.labels
+        splitter = check_cv(self.cv, np.zeros(1, int), classifier=True)
+        codes = strata_of(problem.source, getattr(splitter, "n_splits", 1))
         # Stratified folds depend only on which labels are equal, and codes sort far faster.
         y = codes if self.cv is None or isinstance(self.cv, Integral) else problem.classes[codes]
-        splits = check_cv(self.cv, codes[:1], classifier=True).split(X, y, **params)
+        splits = splitter.split(X, y, **params)
         folds = [tuple(checked_rows(rows, len(y)) for rows in split) for split in splits]
         if not folds:
             raise ValueError("cv gave no folds. A generator of splits serves only one fit.")
@@ -266,7 +267,7 @@ uses_offset_, loss_curve_, solver_
         attributes["gap_"] = max(results.gap, attributes.get("gap_", 0.0))
         attributes["n_passes_"] = results.n_passes + attributes.get("n_passes_", 0.0)
         attributes["solver_"] = "sgd" if settings.sgd else "newton"
-        self._adopt({"feature_names_in_": None, "categories_": None} | attributes)
+        self._adopt(dict.fromkeys(SCHEMA_ATTRIBUTES) | attributes)
         task.end(dict)
         return self
 

@@ -11,6 +11,7 @@ from ..inference.information import check_size
 from ..inference.summary import Options, summarise
 from ..inference.table import Summary
 from ..kernels.runtime.parallel import serial_blas
+from ..read.counts import labels_or_counts
 from ..read.problem import Problem, from_public
 from ..read.schema import check_columns
 from .beyond_memory import is_elsewhere
@@ -34,6 +35,8 @@ class Summarises:
         *,
         offset: Any = None,
         weight_type: str = "auto",
+        counts: Any = None,
+        classes: Any = None,
     ) -> Summary:
         """Coefficients and odds ratios; without a penalty, also standard errors and p-values.
 
@@ -59,6 +62,9 @@ class Summarises:
             inverse propensities, each row is one observation: "nonrobust" becomes "HC0", and
             there is no AIC or BIC. "auto" takes whole numbers for frequencies, and any others for
             sampling weights.
+        counts, classes
+            In the place of y, the same as for `fit_counts`. The figures are those of a binomial
+            or multinomial model, in which each row is one observation.
 
         Returns
         -------
@@ -74,6 +80,7 @@ class Summarises:
         >>> summary.coef.round(3).tolist(), summary.std_err.round(3).tolist()
         ([-1.386, 2.234], [0.791, 1.049])
         """
+        y = labels_or_counts(y, counts, classes, getattr(self, "classes_", None))
         options = Options(cov_type, clusters, alpha, weight_type)
         _check_request(self, options, in_memory=not is_elsewhere(X, y))
         if X is None:

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.pipeline import Pipeline
 
 from ..engine.settings import Settings
+from .fitted import dense_coef, schema_of
 from .strengths import reciprocal
 from .versions import penalty_parameters
 
@@ -14,14 +16,21 @@ SHARED = ("class_weight", "fit_intercept", "max_iter", "random_state", "tol")
 FITTED = ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_")
 
 
-def to_sklearn(model: Any, settings: Settings) -> linear_model.LogisticRegression:
-    if getattr(model, "categories_", None):
-        raise ValueError(
-            "scikit-learn has no equivalent of a model with categorical columns. Encode them with "
-            "OneHotEncoder in a Pipeline, fit that, and convert its last step."
-        )
+def to_sklearn(model: Any, settings: Settings) -> linear_model.LogisticRegression | Pipeline:
     if getattr(model, "uses_offset_", False):
         raise ValueError("scikit-learn has no equivalent of a model fitted with an offset.")
+    plain, schema = _plain_model(model, settings), schema_of(model)
+    if not schema.categories:
+        return plain
+    from .encoder import encoder_for  # scikit-learn's encoders take a while to import
+
+    encoder, places = encoder_for(schema)
+    plain.coef_, plain.n_features_in_ = dense_coef(model).take(places, axis=1), len(places)
+    vars(plain).pop("feature_names_in_", None)
+    return Pipeline([("encoder", encoder), ("model", plain)])
+
+
+def _plain_model(model: Any, settings: Settings) -> linear_model.LogisticRegression:
     parameters = {name: copy.deepcopy(getattr(model, name)) for name in SHARED}
     parameters["solver"] = "saga" if settings.l1_ratio else "lbfgs"
     if model.solver == "liblinear" and settings.l1_ratio in (0, 1) and np.isfinite(settings.C):

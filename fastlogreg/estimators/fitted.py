@@ -26,7 +26,10 @@ def schema_of(model: Any) -> Schema:
     if not getattr(model, "categories_", None):
         return Schema(dense_coef(model).shape[1], names)
     lookups = _LOOKUPS.setdefault(model, {})
-    schema = Schema(model.n_features_in_, names, model.categories_, lookups=lookups)
+    by_text = frozenset(getattr(model, "_known_by_text", ()))
+    schema = Schema(
+        model.n_features_in_, names, model.categories_, lookups=lookups, by_text=by_text
+    )
     width, needed = np.shape(model.coef_)[-1], sum(schema.widths())
     if width != needed:
         raise ValueError(

@@ -92,6 +92,8 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         The sorted labels.
     coef_names_ : ndarray of shape (n_coefficients,)
         A label for each column of `coef_`.
+    column_importances_ : ndarray of shape (n_features_in_,)
+        One value for each column of X, for the `importance_getter` of scikit-learn's selectors.
     n_features_in_ : int
         The number of columns in X.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -249,7 +251,8 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         ----------
         batches : re-iterable, or a function that returns an iterator
             Of `(X, y)`, `(X, y, sample_weight)` or `(X, y, sample_weight, offset)`, with the same
-            batches on every read. See `parquet_batches` for files.
+            batches on every read. A y of several columns holds counts, as for `fit_counts`. See
+            `parquet_batches` for files.
 
         Returns
         -------

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..engine.settings import Settings
 from ..engine.walk import fit_path
+from ..read.counts import labels_or_counts
 from ..read.inputs import read_training
 from ..read.labels import encode_labels
 from ..read.problem import in_memory
@@ -32,8 +33,10 @@ class Path(_Models):
 
 def logistic_regression_path(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    counts: Any = None,
+    classes: Any = None,
     Cs: Any = 100,
     l1_ratio: float = 0.0,
     fit_intercept: bool = True,
@@ -52,6 +55,8 @@ def logistic_regression_path(
     ----------
     X, y, sample_weight, offset
         As for `LogisticRegression.fit`.
+    counts, classes
+        In the place of y, as for `LogisticRegression.fit_counts`.
     Cs : int or array-like, default=100
         The values, in any order, or their number. A number gives a geometric grid: from 1e-4 to
         1e4 under L2, and otherwise from where the first coefficient enters to 10,000 times that
@@ -84,6 +89,7 @@ n_threads
     ['x23']
     """
     check_parameters(locals(), "logistic_regression_path")
+    y = labels_or_counts(y, counts, classes)
     if is_elsewhere(X, y):
         raise TypeError("A path needs X in memory. Compute it first, or choose C on a sample.")
     grid = checked_grid(Cs)

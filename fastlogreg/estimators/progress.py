@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.training import Iteration
+from ..read.counts import Counts
 from .routing import Routed
 from .versions import callback_context
 
@@ -15,6 +16,7 @@ Attributes = Callable[[], dict[str, Any]]  # of the model so far, made only if a
 
 def task_data(X: Any, y: Any, routed: Routed) -> dict[str, Any]:
     """What callbacks are given, with the metadata for the beginning and the end of each task."""
+    y = y.table if isinstance(y, Counts) else y
     return {"X": X, "y": y, "begin": routed.task_begin, "end": routed.task_end}
 
 

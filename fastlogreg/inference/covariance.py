@@ -34,7 +34,7 @@ def outer_rows(
 
 
 def class_weights(block: Block) -> np.ndarray:
-    """Each row's, as the user gave them."""
+    """Each row's, as the user gave them, summed over any counts."""
     return rows.class_factors(block) / block.weight_scale
 
 
@@ -43,7 +43,7 @@ def _scores(
 ) -> Iterator[tuple[slice, Any]]:
     """Each row's gradient times its factor, a piece at a time."""
     p = probabilities(block, coefficients, centre)
-    residuals = p - (block.targets.labels[block.rows, None] == 1 + np.arange(p.shape[1]))
+    residuals = p - block.targets.shares(block.rows, 1 + p.shape[1])[:, 1:]
     return outer_rows(block, centre, residuals * (factors * class_weights(block))[:, None])
 
 

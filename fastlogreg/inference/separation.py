@@ -207,7 +207,7 @@ class Suspects(NamedTuple):
 
     def removed(self, block: Block) -> Block:
         leads, gains = self._measure(block)
-        suspected = (leads > FAR) | (gains > MOVING)
+        suspected = ((leads > FAR) | (gains > MOVING)) & ~rows.contested(block)
         for direction in self.failed:
             suspected &= rows.outcomes(block, direction, self.centre) >= 0
         return rows.without(block, suspected | ~rows.weighty(block, self.present), plain=True)

@@ -15,7 +15,7 @@ from .information import against_first
 from .predictor import Predictor
 from .separation import listed
 from .table import Summary
-from .weighting import WEIGHT_TYPES, Weighting, weighting_of
+from .weighting import WEIGHT_TYPES, Weighting, count_terms, weighting_of
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "cluster")
 LEAST_SEEN = 0.5  # of a term's variance, that its clustered error must show on average
@@ -113,8 +113,9 @@ def summarise(
     is_likelihood = estimate.information is not None and not reweighted and not sampling
     rank = n_parameters if is_likelihood else math.nan
     covariance[withheld], covariance[:, withheld] = np.nan, np.nan
-    log_likelihood = 0.0 - estimate.loss * total
-    null_log_likelihood = -null_loss(objective, problem.has_offset, constant) * total
+    orderings, saturated = count_terms(problem)
+    log_likelihood = orderings - estimate.loss * total
+    null_log_likelihood = orderings - null_loss(objective, problem.has_offset, constant) * total
     llr = max(2 * (log_likelihood - null_log_likelihood), 0.0)
     if not is_likelihood or use_firth or codes is not None:
         llr = math.nan
@@ -135,6 +136,7 @@ def summarise(
         n_obs=weighting.n_obs,
         log_likelihood=log_likelihood,
         null_log_likelihood=null_log_likelihood,
+        deviance=max(2 * (saturated + estimate.loss * total), 0.0),
         aic=2 * rank - 2 * log_likelihood,
         bic=math.log(weighting.n_obs) * rank - 2 * log_likelihood,
         collinear=collinear,
@@ -144,6 +146,7 @@ def summarise(
         llr_df=n_parameters - constant * (len(problem.classes) - 1),
         n_parameters=n_parameters,
         class_totals=source.class_totals / source.weight_scale,
+        _has_counts=problem.has_counts,
         _predictor=_predictor(problem, estimate, centred, terms, withheld),
         weight_type=weighting.weight_type,
         degrees_of_freedom=n_clusters - 1,
@@ -174,7 +177,7 @@ def _predictor(
         without_errors,
         estimate.separated.any(axis=1),
         problem.has_offset,
-        problem.has_weights,
+        problem.has_weights or problem.has_counts,
     )
 
 

@@ -52,6 +52,8 @@ class Summary(WaldTable):
         Whether the first term is the intercept.
     log_likelihood, null_log_likelihood, aic, bic, pseudo_r2 : float
         Measures of the fit. The pseudo R2 is McFadden's.
+    deviance : float
+        Twice the log-likelihood that is lost against a model which fits each row exactly.
     llr, llr_df, llr_p_value : float
         The likelihood-ratio test against the null model, which has no columns.
     n_parameters : int
@@ -59,7 +61,8 @@ class Summary(WaldTable):
     class_totals : ndarray of shape (classes,)
         Each class's weight.
     n_obs : float
-        The sum of frequency weights, or else the number of rows that have any weight.
+        The sum of frequency weights, or else the number of rows that have any weight. A row of
+        counts is one observation.
     collinear, separated : list of str
         Terms that the data does not determine.
     notes : list of str
@@ -88,6 +91,7 @@ class Summary(WaldTable):
     n_obs: float
     log_likelihood: float
     null_log_likelihood: float
+    deviance: float
     aic: float
     bic: float
     collinear: list[str]
@@ -97,6 +101,7 @@ class Summary(WaldTable):
     llr_df: int
     n_parameters: int
     class_totals: np.ndarray
+    _has_counts: bool
     _predictor: Predictor
     weight_type: str = "frequency"
     degrees_of_freedom: float = math.inf
@@ -192,7 +197,7 @@ class Summary(WaldTable):
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The rows to average over, which are usually the training rows.
         sample_weight : array-like of shape (n_samples,), float or None, default=None
-            Of the average. A summary that was made with weights needs them, or 1 for none.
+            Of the average. A summary of weights or counts needs them, or 1 for none.
         offset : array-like of shape (n_samples,) or (n_samples, n_classes), or None, default=None
             Added to the margins. A model that was fitted with an offset needs one.
 
@@ -213,8 +218,8 @@ class Summary(WaldTable):
         """
         if sample_weight is None and self._predictor.has_weights:
             raise ValueError(
-                "This summary was made with weights, so its effects need sample_weight= for their "
-                "average. Pass 1 to count all rows alike."
+                "This summary was made with weights or counts, so its effects need sample_weight= "
+                "for their average. Pass each row's weight or total, or 1 to count all rows alike."
             )
         data = self._predictor.on(X, offset, all_levels=True)
         weights: Any = checked_weights(
@@ -306,6 +311,7 @@ class Summary(WaldTable):
             title += f", {self.cov_type} standard errors"
         figures = [
             ("Log-likelihood", self.log_likelihood, ",.2f"),
+            ("Deviance", self.deviance if self._has_counts else math.nan, ",.2f"),
             ("AIC", self.aic, ",.2f"),
             ("BIC", self.bic, ",.2f"),
             ("Pseudo R2", self.pseudo_r2, ".4f"),

@@ -19,7 +19,19 @@ class Softmax(NamedTuple):
     n_scores: int
 
 
-def link_for(n_scores: int) -> Sigmoid | Softmax:
+class CountedSigmoid(NamedTuple):
+    """For rows that have a count of each class, which `stage_targets` puts in the curvatures."""
+
+    n_scores: int = 1
+
+
+class CountedSoftmax(NamedTuple):
+    n_scores: int
+
+
+def link_for(n_scores: int, counted: bool = False) -> Any:
+    if counted:
+        return CountedSigmoid() if n_scores == 1 else CountedSoftmax(n_scores)
     return Sigmoid() if n_scores == 1 else Softmax(n_scores)
 
 
@@ -76,6 +88,27 @@ def differentiate_sigmoid(link: Sigmoid, tile: Tile, count: int) -> float:
 
 
 @inlined
+def _count(tile: Tile, k: int, i: int, weight: Any) -> Any:
+    """Past the last row, the weight is zero and the count is left from an earlier tile."""
+    return where(weight > 0.0, load(tile.curvatures, (k, i)), 0.0)
+
+
+@differentiate.register(CountedSigmoid)
+def differentiate_counted_sigmoid(link: CountedSigmoid, tile: Tile, count: int) -> float:
+    loss = splat(0, tile.margins)
+    for i in range(0, count, lanes(loss)):
+        z, weight = load(tile.margins, (0, i)), load(tile.weights, (0, i))
+        failures, successes = _count(tile, 0, i, weight), _count(tile, 1, i, weight)
+        e = exp_minus_flushed(magnitude(z))
+        likelier = 1.0 / (1.0 + e)
+        loss += weight * log1p(e) + where(z > 0.0, failures, successes) * magnitude(z)
+        excess = where(z > 0.0, failures - successes * e, failures * e - successes)
+        store(tile.residuals, (0, i), excess * likelier)
+        store(tile.curvatures, (0, i), weight * e * likelier * likelier)
+    return total(loss)
+
+
+@inlined
 def _note_fall(fall: Any, size: Any, falls: Any, line: int) -> None:
     """Raise a line of `falls` in the lanes where `size` is positive."""
     fall, before = where(size > 0.0, fall, 0.0), load(falls, (line, 0))
@@ -83,6 +116,7 @@ def _note_fall(fall: Any, size: Any, falls: Any, line: int) -> None:
 
 
 @apply_curvature.register(Sigmoid)
+@apply_curvature.register(CountedSigmoid)
 def apply_sigmoid_curvature(link: Sigmoid, tile: Tile, count: int, falls: Any) -> None:
     for i in range(0, count, lanes(tile.margins)):
         change, curvature = load(tile.residuals, (0, i)), load(tile.curvatures, (0, i))
@@ -92,6 +126,7 @@ def apply_sigmoid_curvature(link: Sigmoid, tile: Tile, count: int, falls: Any) -
 
 
 @weigh_pair.register(Sigmoid)
+@weigh_pair.register(CountedSigmoid)
 def weigh_sigmoid_pair(link: Sigmoid, tile: Tile, count: int, first: int, second: int) -> None:
     for i in range(0, count, lanes(tile.margins)):
         store(tile.pair_weights, (0, i), load(tile.curvatures, (0, i)))
@@ -145,7 +180,38 @@ def differentiate_softmax(link: Softmax, tile: Tile, count: int) -> float:
     return total(loss)
 
 
+@differentiate.register(CountedSoftmax)
+def differentiate_counted_softmax(link: CountedSoftmax, tile: Tile, count: int) -> float:
+    """As `differentiate_softmax`, with the likeliest class in the label's place."""
+    margins = tile.margins
+    loss = splat(0, margins)
+    for i in range(0, count, lanes(margins)):
+        weight, largest = load(tile.weights, (0, i)), _largest(margins, link.n_scores, i)
+        label = behind = others = missed = splat(0, margins)
+        for k in range(link.n_scores):
+            label = where(load(margins, (k, i)) == largest, k, label)
+        for k in range(link.n_scores):
+            below, counted = largest - load(margins, (k, i)), _count(tile, k, i, weight)
+            e = exp_minus_flushed(below)
+            store(margins, (k, i), e)
+            behind += counted * below
+            others += where(label == k, 0.0, e)
+            missed += where(label == k, 0.0, counted)
+        loss += behind + weight * log1p(others)
+        share = 1.0 / (1.0 + others)
+        for k in range(link.n_scores):
+            p = load(margins, (k, i)) * share
+            rest = where(label == k, others * share, 1.0 - p)
+            excess = weight * p - _count(tile, k, i, weight)
+            store(margins, (k, i), p)
+            store(tile.residuals, (k, i), where(label == k, missed - weight * rest, excess))
+            store(tile.curvatures, (k, i), weight * p * rest)
+        store(tile.labels, (0, i), label)
+    return total(loss)
+
+
 @apply_curvature.register(Softmax)
+@apply_curvature.register(CountedSoftmax)
 def apply_softmax_curvature(link: Softmax, tile: Tile, count: int, falls: Any) -> None:
     for i in range(0, count, lanes(tile.margins)):
         weight, label = load(tile.weights, (0, i)), load(tile.labels, (0, i))
@@ -164,6 +230,7 @@ def apply_softmax_curvature(link: Softmax, tile: Tile, count: int, falls: Any) -
 
 
 @weigh_pair.register(Softmax)
+@weigh_pair.register(CountedSoftmax)
 def weigh_softmax_pair(link: Softmax, tile: Tile, count: int, first: int, second: int) -> None:
     for i in range(0, count, lanes(tile.margins)):
         both = load(tile.margins, (first, i)) * load(tile.margins, (second, i))

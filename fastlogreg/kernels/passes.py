@@ -9,7 +9,7 @@ from .links import line_total
 from .runtime.compilation import inlined, kernel
 from .runtime.memory import add_to, at, load, release, store
 from .runtime.parallel import next_part, work
-from .runtime.simd import lanes, splat
+from .runtime.simd import lanes, magnitude, splat, where
 from .targets import stage_targets
 from .tiles import Tile, TileShape, add_columns, add_gram, add_margins, new_tile, stage
 
@@ -134,8 +134,10 @@ def _add_grams(job: Sum, tile: Tile, count: int, part: int) -> None:
 def _replace_curvatures(squares: int, tile: Tile, count: int, n_scores: int) -> None:
     for k in range(n_scores):
         for i in range(0, count, lanes(tile.weights)):
-            residual, weight = load(tile.residuals, (k, i)), load(tile.weights, (0, i))
-            store(tile.curvatures, (k, i), weight if squares == BY_WEIGHT else residual * residual)
+            # A residual of counts is a difference of terms, which are as large as the curvature.
+            term, curvature = magnitude(load(tile.residuals, (k, i))), load(tile.curvatures, (k, i))
+            term, weight = where(curvature > term, curvature, term), load(tile.weights, (0, i))
+            store(tile.curvatures, (k, i), weight if squares == BY_WEIGHT else term * term)
 
 
 @work.register(Sum)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .runtime.compilation import generic
-from .runtime.memory import add_to, at, load_up_to, store
+from .runtime.compilation import generic, inlined
+from .runtime.memory import add_to, at, load, load_up_to, store
 from .runtime.simd import lanes, splat
 from .tiles import Tile
 
@@ -28,6 +28,14 @@ class ClassCodes(NamedTuple):
         """Each row's observed distribution over the classes."""
         return self.labels[rows, None] == np.arange(n_classes)
 
+    def chief_classes(self, rows: Places) -> np.ndarray:
+        """The class that each row has most of."""
+        return self.labels[rows]
+
+    def totals(self, weights: np.ndarray, n_classes: int) -> np.ndarray:
+        """Of each class, before class weights, under these weights for all rows."""
+        return np.bincount(self.labels, weights, n_classes)
+
     def sample_weights(self, rows: Places) -> np.ndarray:
         """As the user gave them."""
         return self.weights[rows] if self.weights.size else np.ones(len(self.labels[rows]))
@@ -37,6 +45,45 @@ class ClassCodes(NamedTuple):
         labels = self.labels[rows]
         by_class = self.class_weights[labels] if self.class_weights.size else np.ones(len(labels))
         return self.weight_scale * by_class
+
+
+class ClassCounts(NamedTuple):
+    """A count of each class for each row. It stands for that many rows, which share their X."""
+
+    labels: np.ndarray  # (rows, classes)
+    weights: np.ndarray
+    class_weights: np.ndarray
+    weight_scale: float
+    offsets: np.ndarray
+
+    def _weighted(self, rows: Places) -> np.ndarray:
+        counts = self.labels[rows].astype(np.float64, copy=False)
+        return counts * self.class_weights if self.class_weights.size else counts
+
+    def shares(self, rows: Places, n_classes: int) -> np.ndarray:
+        sizes = row_sums(counts := self._weighted(rows))
+        return counts / np.where(sizes > 0, sizes, 1)[:, None]
+
+    def chief_classes(self, rows: Places) -> np.ndarray:
+        return self._weighted(rows).argmax(axis=1)
+
+    def totals(self, weights: np.ndarray, n_classes: int) -> np.ndarray:
+        return weights @ self.labels
+
+    def sample_weights(self, rows: Places) -> np.ndarray:
+        """A row without counts has none."""
+        counted = np.sign(row_sums(self.labels[rows]))
+        return counted * self.weights[rows] if self.weights.size else counted
+
+    def class_factors(self, rows: Places) -> np.ndarray:
+        return self.weight_scale * row_sums(self._weighted(rows))
+
+
+def row_sums(counts: np.ndarray) -> np.ndarray:
+    return counts @ np.ones(counts.shape[1])  # `sum` is slow along short rows
+
+
+Targets = ClassCodes | ClassCounts
 
 
 @generic
@@ -61,6 +108,29 @@ def stage_class_codes(targets: ClassCodes, row: int, count: int, tile: Tile, pla
         for i in range(count):
             factor = at(targets.class_weights, at(targets.labels, row + i))
             store(weights, (0, place + i), at(weights, (0, place + i)) * factor)
+    _add_offsets(targets, row, count, tile, place)
+
+
+@stage_targets.register(ClassCounts)
+def stage_class_counts(targets: ClassCounts, row: int, count: int, tile: Tile, place: int) -> None:
+    """The weighted counts wait in the tile's curvatures, and their sums are its weights."""
+    counts, given, lines, weights = targets.labels, targets.weights, tile.curvatures, tile.weights
+    for i in range(0, count, lanes(weights)):
+        store(weights, (0, place + i), splat(0, weights))
+    for k in range(counts.shape[1]):
+        line = min(k, len(lines) - 1)  # a pass for the columns' squares has room for few classes
+        factor = at(targets.class_weights, k) if targets.class_weights.size else 1.0
+        factor *= targets.weight_scale
+        for i in range(count):
+            scale = factor * at(given, row + i) if given.size else factor
+            store(lines, (line, place + i), scale * at(counts, (row + i, k)))
+        for i in range(0, count, lanes(weights)):
+            add_to(weights, (0, place + i), load(lines, (line, place + i)))
+    _add_offsets(targets, row, count, tile, place)
+
+
+@inlined
+def _add_offsets(targets: Any, row: int, count: int, tile: Tile, place: int) -> None:
     for k in range(targets.offsets.shape[1]):
         for i in range(count):
             add_to(tile.margins, (k, place + i), at(targets.offsets, (row + i, k)))

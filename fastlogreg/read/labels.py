@@ -12,6 +12,7 @@ from ..kernels.runtime.parallel import count_parts, read_only, run
 from ..notices import warn
 from .arrays import with_standard_dtype
 from .categories import Coded, is_missing
+from .counts import Counts, refuse_columns
 from .frames import Reader, series_reader
 
 SAMPLE = 2048  # fewer labels than this are simply sorted
@@ -20,8 +21,12 @@ FEW_PATTERNS = 32  # comparing all labels with each of so many is quicker than s
 
 class Labels(NamedTuple):
     classes: np.ndarray  # sorted
-    codes: np.ndarray  # each row's place in `classes`
-    counts: np.ndarray
+    codes: np.ndarray  # each row's place in `classes`, or a column of counts for each class
+    counts: np.ndarray  # of each class in all rows
+
+    @property
+    def are_counts(self) -> bool:
+        return self.codes.ndim == 2
 
 
 def code_dtype(n_classes: int) -> type:
@@ -31,9 +36,12 @@ def code_dtype(n_classes: int) -> type:
 def encode_labels(y: Any, n_threads: int | None = 1) -> Labels:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if isinstance(y, Counts):
+        return Labels(*y.read())
     if isinstance(y, np.ma.MaskedArray) and y.mask.any():
         raise ValueError(f"Input y has a missing label at row {y.mask.argmax()}.")
     if type(y) is not np.ndarray or y.ndim != 1:
+        refuse_columns(y)
         if reader := series_reader(y):
             y = reader.simplified(y)
             if labels := _from_series(y, reader, n_threads):
@@ -74,6 +82,8 @@ def keeping_missing(values: Any) -> np.ndarray:
 def class_totals(labels: Labels, weights: np.ndarray | None, n_threads: int | None) -> np.ndarray:
     if weights is None:
         return labels.counts.astype(np.float64)
+    if labels.are_counts:
+        return weights @ labels.codes
     n_classes, cost = len(labels.classes), costs.VALUE_COST * len(weights)
     if len(weights) <= costs.SMALL_DATA:
         return np.bincount(labels.codes, weights, n_classes)
@@ -151,7 +161,7 @@ def _check_classes(classes: np.ndarray, y: np.ndarray) -> None:
         if (fractions := classes[classes != np.floor(classes)]).size:
             raise ValueError(
                 f"Unknown label type: continuous. y holds values such as {fractions[0]}, but a "
-                "classifier needs discrete classes."
+                "classifier needs discrete classes. For rates or probabilities, use fit_counts."
             )
 
 

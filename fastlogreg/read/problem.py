@@ -27,6 +27,12 @@ class Problem(NamedTuple):
     has_weights: bool = False
     span: Span | None = None  # whose basis the source's columns are, if not X's own
 
+    @property
+    def has_counts(self) -> bool:
+        block = self.source.at_hand or self.source
+        assert isinstance(block, Block)
+        return block.has_counts
+
     def column_names(self) -> np.ndarray:
         """A label for each matrix column."""
         names = self.schema.coef_names()
@@ -111,7 +117,8 @@ def check_lengths(design: Design, labels: Labels) -> None:
     if len(labels.codes) != design.matrix.n_rows:
         raise ValueError(
             "Found input variables with inconsistent numbers of samples: "
-            f"X has {design.matrix.n_rows} rows and y has {len(labels.codes)}."
+            f"X has {design.matrix.n_rows} rows and {'counts' if labels.are_counts else 'y'} has "
+            f"{len(labels.codes)}."
         )
 
 
@@ -131,7 +138,7 @@ def in_memory(
     totals = class_totals(labels, weights, n_threads)
     if past is None:
         by_class, weight_scale = checked_class_weights(class_weight, classes, totals), None
-        warn_of_doubtful_classes(classes, matrix.n_rows)
+        warn_of_doubtful_classes(classes, None if labels.are_counts else matrix.n_rows)
     else:
         by_class = class_weights(class_weight, classes, totals)
         weight = float(totals.sum() if by_class is None else totals @ by_class)
@@ -152,6 +159,6 @@ def in_memory(
         weight_scale=weight_scale,
     )
     width = matrix.n_columns if design.width is None else design.width
-    schema = noting_weightless(design, weights) if past is None else design.schema
+    schema = noting_weightless(design, labels, weights) if past is None else design.schema
     given = offset is not None, weights is not None
     return Problem(block, classes, schema, design.dtype, design.places, width, *given)

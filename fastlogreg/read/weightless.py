@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from ..kernels.targets import row_sums
 from .inputs import Design
+from .labels import Labels
 from .schema import Schema
 
 
-def noting_weightless(design: Design, weights: np.ndarray | None) -> Schema:
+def noting_weightless(design: Design, labels: Labels, weights: np.ndarray | None) -> Schema:
     """The design's schema, with its `weightless` levels filled in."""
     matrix, schema, _, places, _ = design
+    if schema.categories and labels.are_counts:
+        weights = row_sums(labels.codes) * (1 if weights is None else weights)
     if weights is None or not schema.categories or weights.all():
         return schema
     assert places is not None

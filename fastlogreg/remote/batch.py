@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..read.counts import Counts, has_columns
 from ..read.inputs import Design
 from ..read.labels import Labels, class_totals, encode_labels
 from ..read.problem import check_lengths
@@ -38,7 +39,10 @@ def _count(values: Any) -> int:
 
 
 def read_batch(item: Any, read: Callable[[Any], Design], n_threads: int | None) -> Batch | None:
-    """`read` turns X into a design. None stands for a batch without rows."""
+    """`read` turns X into a design. None stands for a batch without rows.
+
+    A y of several columns holds counts.
+    """
     if not isinstance(item, tuple | list) or not 2 <= len(item) <= 4:
         size = f" of length {len(item)}" if isinstance(item, tuple | list) else ""
         raise TypeError(
@@ -48,7 +52,7 @@ def read_batch(item: Any, read: Callable[[Any], Design], n_threads: int | None) 
     X, y, sample_weight, offset = (*item, None, None)[:4]
     if not _count(X) and y is not None and not _count(y):
         return None
-    design, labels = read(X), encode_labels(y, n_threads)
+    design, labels = read(X), encode_labels(Counts(y) if has_columns(y) else y, n_threads)
     check_lengths(design, labels)
     n_rows = design.matrix.n_rows
     weights = checked_weights(sample_weight, n_rows)
@@ -95,9 +99,13 @@ def fingerprint(batch: Batch | None, n_threads: int | None) -> Fingerprint:
     total = float(batch.totals.sum())
     if math.isinf(total):
         raise ValueError("The sum of the weights overflows float64. Rescale them.")
+    if labels.are_counts:  # the classes are merged into odd and even
+        parities = labels.codes @ np.eye(2)[np.arange(len(labels.classes)) & 1]
+    else:
+        parities = (labels.codes & 1).astype(np.uint8, copy=False)
     block = Block(
         matrix,
-        (labels.codes & 1).astype(np.uint8, copy=False),
+        parities,
         np.ones(2),
         weights=batch.weights,
         n_threads=n_threads,

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..read.counts import Counts, refuse_columns
 from ..sources.source import T
 from .batch import Fingerprint, naming
 from .shuffles import shuffles, warn_if_shuffled_apart
@@ -86,6 +87,13 @@ def _aligned(X: Any, **others: Any) -> list[tuple[Any, ...]]:
     return list(zip(*columns, strict=True))
 
 
+def _with_counts(items: list[tuple[Any, ...]], classes: Any) -> list[tuple[Any, ...]]:
+    from dask import delayed
+
+    mark = delayed(functools.partial(Counts, classes=classes))
+    return [(X, mark(counts), *rest) for X, counts, *rest in items]
+
+
 def _as_array(collection: Any) -> Any:
     """A Dask array with chunks of known size."""
     from dask import delayed
@@ -137,7 +145,13 @@ class Partitions(Parts):
     ) -> None:
         if y is None:
             raise ValueError("This classifier requires y to be passed, but the target y is None.")
-        self._items = _aligned(X, y=y, sample_weight=sample_weight, offset=offset)
+        if isinstance(y, Counts):
+            items = _aligned(X, counts=y.table, sample_weight=sample_weight, offset=offset)
+            # The columns' names do not outlast a change of partitions.
+            self._items = _with_counts(items, y.column_classes())
+        else:
+            refuse_columns(y)
+            self._items = _aligned(X, y=y, sample_weight=sample_weight, offset=offset)
         self._n_workers = n_threads
 
     def _compute(self, function: Callable[..., T], combine: Callable[[T, T], T], extras: Any) -> T:

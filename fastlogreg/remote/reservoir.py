@@ -3,7 +3,8 @@
 This is priority sampling (Duffield, Lund and Thorup, 2007) within each class. A row stays while its
 draw is below its chance, and chances only fall. Each class gets an equal share of the room, and a
 row's chance grows with its weight and with the rarity of its levels. So rare classes and levels are
-kept whole, and rows without weight never are.
+kept whole, and rows without weight never are. A row of counts is in the class that it has most of,
+as a part of that class's total.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..kernels.targets import row_sums
 from ..read.categories import Lookup
+from ..read.counts import strata
 from ..read.labels import code_dtype, encode_labels
 from ..read.schema import Schema
 from ..sources.block import Block
@@ -31,6 +34,7 @@ class Piece(NamedTuple):
     levels: np.ndarray  # of objects, with a column for each categorical feature
     offsets: np.ndarray
     labels: np.ndarray
+    counts: np.ndarray  # without columns, unless the rows have counts
     weights: np.ndarray
     importance: np.ndarray
     draws: np.ndarray
@@ -74,6 +78,8 @@ def _importance(batch: Batch) -> np.ndarray:
         counts = np.bincount(slots)
         rarity = matrix.n_rows / np.count_nonzero(counts) / np.maximum(counts, 1)
         np.maximum(importance, rarity[slots], out=importance)
+    if batch.labels.are_counts:
+        importance *= row_sums(batch.labels.codes)
     return importance if batch.weights is None else importance * batch.weights
 
 
@@ -101,9 +107,11 @@ class Reservoir:
 
     def add(self, batch: Batch, seed: int) -> None:
         """Copy only those rows that are likely to stay."""
-        matrix, (classes, codes, counts) = batch.design.matrix, batch.labels
+        matrix, (classes, given, counts) = batch.design.matrix, batch.labels
+        are_counts = batch.labels.are_counts
+        codes = strata(given, counts) if are_counts else given
         self._room = min(self._room, _capacity(matrix))
-        if batch.weights is None and not matrix.categories:
+        if batch.weights is None and not matrix.categories and not are_counts:
             # All rows count alike, so the cutoffs need no sorting.
             importance = np.broadcast_to(1.0, matrix.n_rows)
             quota = _quota(counts, self._share * self._room)
@@ -124,6 +132,7 @@ class Reservoir:
                 _levels(batch, rows),
                 np.empty((len(rows), 0)) if batch.offsets is None else batch.offsets[rows],
                 classes[codes[rows]],
+                given[rows] if are_counts else np.empty((len(rows), 0)),
                 np.ones(len(rows)) if batch.weights is None else batch.weights[rows],
                 importance[rows],
                 draws[rows],
@@ -193,13 +202,20 @@ class Reservoir:
         """The sample with the columns at `places`, weighted so that its classes have `totals`."""
         piece = _joined(self._pieces)
         codes: np.ndarray = classes.searchsorted(piece.labels).astype(code_dtype(len(classes)))
-        weights = piece.weights / piece.chances
-        sampled = np.bincount(codes, weights, len(classes))
-        weights *= (totals / np.where(sampled > 0, sampled, 1))[codes]
+        weights, are_counts = piece.weights / piece.chances, piece.counts.size > 0
+        sampled = (
+            weights @ piece.counts if are_counts else np.bincount(codes, weights, len(classes))
+        )
+        factors = totals / np.where(sampled > 0, sampled, 1)
+        inflation = np.max((factors.max() if are_counts else factors[codes]) / piece.chances)
+        if are_counts:
+            codes = piece.counts * factors
+        else:
+            weights *= factors[codes]
         offsets = piece.offsets if piece.offsets.size else None
         matrix = _matrix(piece, schema, places)
         block = Block(matrix, codes, totals, weights=weights, offsets=offsets, **options)
-        block.inflation = float(np.max(weights / piece.weights))
+        block.inflation = float(inflation)
         return block
 
 

@@ -156,13 +156,13 @@ def remote_problem(
         raise ValueError("The data has no rows: a fit needs at least one sample of each class.")
     schema, classes, totals = survey.schema, survey.classes, survey.totals
     by_class = checked_class_weights(class_weight, classes, totals)
-    warn_of_doubtful_classes(classes, survey.n_rows)
     inferred = set(schema.categories or ()) - named_positions(categorical_features, schema)
     warn_of_doubtful_levels(schema, survey.n_rows, inferred)
     places, width, columns = _layout(schema, drop_first)
     sample = survey.reservoir.block(
         schema, places, classes, totals, class_weights=by_class, n_threads=parts.n_threads
     )
+    warn_of_doubtful_classes(classes, None if sample.has_counts else survey.n_rows)
     offsets = sample.targets.offsets
     if offsets.size and offsets.shape[1] != sample.n_scores:
         raise ValueError(

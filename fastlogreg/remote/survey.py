@@ -17,10 +17,11 @@ from .reservoir import Reservoir
 
 def _form(batch: Batch) -> tuple[str, ...]:
     """What all batches must have in common, beside their columns, in words for a message."""
-    offsets = batch.offsets
+    offsets, labels = batch.offsets, batch.labels
     return (
         "sparse X" if isinstance(batch.design.matrix, SparseMatrix) else "dense X",
-        "text labels" if isinstance(batch.labels.classes[0], str | bytes) else "labels not in text",
+        f"counts of the classes {labels.classes.tolist()}" if labels.are_counts else "labels",
+        "text labels" if isinstance(labels.classes[0], str | bytes) else "labels not in text",
         "no offset" if offsets is None else f"an offset of width {offsets.shape[1]}",
     )
 
@@ -74,7 +75,7 @@ class Survey:
         if batch is not None:
             self.first_index = self.first_index if self.n_rows else index
             matrix, dtype = batch.design.matrix, batch.design.dtype
-            schema = noting_weightless(batch.design, batch.weights)
+            schema = noting_weightless(batch.design, batch.labels, batch.weights)
             self.has_weights |= batch.weights is not None
             self._count(matrix.n_rows, schema, _form(batch), batch.labels.classes, batch.totals)
             self._widen(dtype, matrix.precision)

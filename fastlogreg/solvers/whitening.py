@@ -51,7 +51,7 @@ class Whitening:
         curvatures = np.sum(p[:, 1:] * np.cumsum(p, axis=1)[:, :-1], axis=1) * min(
             p.shape[1] - 1, 2
         )
-        losses = np.sum(p, axis=1, where=~block.targets.shares(block.rows, p.shape[1]))
+        losses = np.vecdot(p, 1 - block.targets.shares(block.rows, p.shape[1]))
         centre = objective.centre[self._columns]
         for part, X in rows.pieces(block.select(self._columns), centre, len(self.rows)):
             X = (X.toarray() if sparse.issparse(X) else X)[:, -len(self.rows) :]

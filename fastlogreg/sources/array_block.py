@@ -9,7 +9,7 @@ from .. import costs
 from ..devices import Array
 from ..kernels import passes
 from ..kernels.runtime.parallel import serial_blas
-from .array_links import Outcomes, SigmoidTerms, SoftmaxTerms, probabilities
+from .array_links import Outcomes, probabilities, terms_for
 from .block import Block
 from .explicit import Piece, count_values, is_held_densely, piece_of, plain_margins
 from .matrices import FLOAT64, Matrix
@@ -24,11 +24,7 @@ def sum_piece(piece: Piece, outcomes: Outcomes, request: Request, n_head: int) -
     margins = piece.margins(request.coefficients)
     if outcomes.offsets is not None and outcomes.offsets.shape == margins.shape:  # see `squares`
         margins += outcomes.offsets
-    terms = (
-        SigmoidTerms(margins, outcomes)
-        if margins.shape[0] == 1
-        else SoftmaxTerms(margins, outcomes)
-    )
+    terms = terms_for(margins, outcomes)
     if request.direction is None:
         residuals, falls = terms.residuals(), None
     else:
@@ -38,7 +34,9 @@ def sum_piece(piece: Piece, outcomes: Outcomes, request: Request, n_head: int) -
     if detail in (Detail.SQUARES, Detail.HESSIAN):
         sums.squares = piece.weighted(weights[None, :], squared=True)
     if detail >= Detail.TERMS:
-        factors = residuals**2 if detail == Detail.TERMS else terms.curvatures
+        factors = terms.curvatures
+        if detail == Detail.TERMS:  # see `passes._replace_curvatures`
+            factors = xp.maximum(xp.abs(residuals), factors) ** 2
         sums.diagonal = piece.weighted(factors, squared=True)
     if detail >= Detail.MEANS:
         sums.means = piece.weighted(terms.curvatures)
@@ -83,7 +81,10 @@ class ArrayBlock(Block):
             rows = self.rows
             weights = targets.sample_weights(rows) * targets.class_factors(rows)
             offsets = targets.offsets[rows].T if targets.offsets.size else None
-            labels = targets.labels[rows].astype(np.intp)
+            if self.has_counts:
+                labels = targets.shares(rows, len(self.class_totals)).T * weights
+            else:
+                labels = targets.labels[rows].astype(np.intp)
             kept = self._outcomes = targets, Outcomes(np, labels, weights, offsets, self.n_scores)
         return kept[1]
 

@@ -16,7 +16,10 @@ class Outcomes:
     def __init__(
         self, xp: Any, labels: Array, weights: Array, offsets: Array | None, n_scores: int
     ) -> None:
-        """`labels` have the library's dtype for indices, and `offsets` the shape of margins."""
+        """`labels` have the library's dtype for indices, and `offsets` the shape of margins.
+
+        Or `labels` are weighted counts of shape (classes, rows), which sum to `weights`.
+        """
         self.xp, self.labels, self.weights, self.offsets = xp, labels, weights, offsets
         self._n_scores = n_scores
 
@@ -126,6 +129,49 @@ class SoftmaxTerms:
         changes *= self._odds
         changes *= weights * self._share
         return changes, xp.abs(xp.stack([_largest_where(xp, -low, weights) for low in lowest]))
+
+
+class CountedSigmoidTerms(SigmoidTerms):
+    """For counts. Those of the likelier class are taken as the label, and the rest corrects it."""
+
+    def __init__(self, margins: Array, outcomes: Outcomes) -> None:
+        xp, counts, positive = outcomes.xp, outcomes.labels, margins > 0
+        self._missed = xp.where(positive, counts[:1, :], counts[1:2, :])
+        likelier = xp.astype(positive, xp.int8)
+        super().__init__(margins, Outcomes(xp, likelier, outcomes.weights, None, 1))
+
+    def losses(self) -> Array:
+        return super().losses() - (self._missed * self._against)[0, :]
+
+    def residuals(self) -> Array:
+        return super().residuals() - self._missed * self._outcomes.signs
+
+
+class CountedSoftmaxTerms(SoftmaxTerms):
+    """As `CountedSigmoidTerms`."""
+
+    def __init__(self, margins: Array, outcomes: Outcomes) -> None:
+        xp = outcomes.xp
+        as_labels = Outcomes(
+            xp, xp.argmax(margins, axis=0), outcomes.weights, None, margins.shape[0]
+        )
+        super().__init__(margins, as_labels)
+        self._missed = xp.where(as_labels.is_own, 0.0, outcomes.labels)
+        self._below = margins  # the largest has been subtracted
+
+    def losses(self) -> Array:
+        return super().losses() - self._outcomes.xp.sum(self._missed * self._below, axis=0)
+
+    def residuals(self) -> Array:
+        xp, is_own = self._outcomes.xp, self._outcomes.is_own
+        return super().residuals() + xp.where(is_own, xp.sum(self._missed, axis=0), -self._missed)
+
+
+def terms_for(margins: Array, outcomes: Outcomes) -> SigmoidTerms | SoftmaxTerms:
+    counted = outcomes.labels.ndim == 2
+    if margins.shape[0] == 1:
+        return (CountedSigmoidTerms if counted else SigmoidTerms)(margins, outcomes)
+    return (CountedSoftmaxTerms if counted else SoftmaxTerms)(margins, outcomes)
 
 
 def probabilities(xp: Any, margins: Array, logarithms: bool) -> Array:

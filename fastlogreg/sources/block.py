@@ -14,7 +14,7 @@ from ..kernels.passes import Packed, Predict, Scan, Sum
 from ..kernels.products import BLOCK, SPAN, padded
 from ..kernels.runtime.memory import aligned_zeros
 from ..kernels.runtime.parallel import count_parts, launches, read_only, run
-from ..kernels.targets import ClassCodes
+from ..kernels.targets import ClassCodes, ClassCounts, Targets
 from .matrices import FLOAT32, FLOAT64, Matrix, SparseMatrix, golden_sequence
 from .source import Detail, Request, Source, Sums, T
 
@@ -63,7 +63,10 @@ class Block(Source):
         n_threads: int | None = None,
         weight_scale: float | None = None,
     ) -> None:
-        """`labels` are codes below `len(class_totals)`, which sum `weights` by class."""
+        """`labels` are codes below `len(class_totals)`, or a column of counts for each class.
+
+        `class_totals` sum `weights` by class.
+        """
         if class_weights is not None:
             class_totals = class_totals * class_weights
         if weight_scale is None:
@@ -71,12 +74,13 @@ class Block(Source):
         self.n_scores = 1 if len(class_totals) == 2 else len(class_totals)
         self.class_totals, self.weight_scale = class_totals * weight_scale, weight_scale
         self.n_threads = n_threads
-        self.link = link_for(self.n_scores)
+        self.has_counts = labels.ndim == 2
+        self.link = link_for(self.n_scores, self.has_counts)
         row_scale = weight_scale
         if class_weights is not None:  # each factor must stay in float32's range by itself
             largest = float(class_weights.max())
             row_scale, class_weights = weight_scale * largest, class_weights / largest
-        self.targets = ClassCodes(
+        self.targets: Targets = (ClassCounts if self.has_counts else ClassCodes)(
             read_only(labels),
             _or_empty(weights, _NO_WEIGHTS),
             _or_empty(class_weights, _NO_WEIGHTS),

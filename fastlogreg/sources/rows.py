@@ -1,7 +1,8 @@
 """Work on each row that a source's sums do not cover, as functions of one in-memory block.
 
 A *comparison* is a row's own class against one other class, and its *lead* is the difference of
-their margins. Arrays of comparisons have shape (rows, classes - 1).
+their margins. Arrays of comparisons have shape (rows, classes - 1). A row of counts takes the class
+that it has most of as its own, and a comparison with another class that it has is *contested*.
 """
 
 import copy
@@ -50,11 +51,18 @@ def offsets(block: Block) -> np.ndarray:
 def rivals(block: Block) -> np.ndarray:
     """The other class in each comparison."""
     places = np.arange(max(block.n_scores - 1, 1))
-    return places + (places >= block.targets.labels[block.rows, None])
+    return places + (places >= block.targets.chief_classes(block.rows)[:, None])
+
+
+def contested(block: Block) -> np.ndarray:
+    if not block.has_counts:
+        return np.zeros((block.n_rows, max(block.n_scores - 1, 1)), bool)
+    shares = block.targets.shares(block.rows, len(block.class_totals))
+    return np.take_along_axis(shares > 0, rivals(block), axis=1)
 
 
 def leads(block: Block, margins: np.ndarray) -> np.ndarray:
-    labels = block.targets.labels[block.rows, None]
+    labels = block.targets.chief_classes(block.rows)[:, None]
     if block.n_scores == 1:
         return margins * (2.0 * labels - 1)
     own = np.take_along_axis(margins, labels, axis=1)
@@ -64,6 +72,7 @@ def leads(block: Block, margins: np.ndarray) -> np.ndarray:
 def outcomes(block: Block, direction: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """1 for each comparison that the direction wins, -1 for each that it loses, and 0 for a tie.
 
+    A contested comparison is lost by any change.
     Rounding is judged row by row, or one huge value would make ties of all the other rows.
     """
     found, sizes = leads(block, block.margins(direction, centre)), abs(direction).max(axis=1)
@@ -71,7 +80,7 @@ def outcomes(block: Block, direction: np.ndarray, centre: np.ndarray) -> np.ndar
         found[part] *= (
             abs(found[part]) > TIE * (abs(X) @ sizes + abs(centre) @ sizes[1:] * CENTRING)[:, None]
         )
-    return np.sign(found)
+    return np.where(contested(block), -abs(np.sign(found)), np.sign(found))
 
 
 def weighty(block: Block, present: np.ndarray) -> np.ndarray:
@@ -84,6 +93,7 @@ def without(block: Block, comparisons: np.ndarray, plain: bool = False) -> Block
     """The block with some comparisons decided in advance, so that they add nothing to its sums.
 
     With `plain`, the other comparisons lose their offsets and have weights of 0 or 1.
+    A contested comparison takes its rival's count with it.
     """
     shifts = np.zeros((block.matrix.n_rows, block.n_scores))
     if block.n_scores == 1:
@@ -94,6 +104,13 @@ def without(block: Block, comparisons: np.ndarray, plain: bool = False) -> Block
     shifts[block.rows] = change if plain else change + offsets(block)
     other = copy.copy(block)
     other.targets = block.targets._replace(offsets=read_only(shifts))
+    if block.has_counts:
+        counts = block.targets.labels.astype(np.float64, "C")
+        places = np.arange(len(counts))[block.rows, None], rivals(block)
+        counts[places] *= ~comparisons
+        other.targets = other.targets._replace(
+            labels=read_only(np.sign(counts) if plain else counts)
+        )
     if plain:
         other.targets = other.targets._replace(
             weights=read_only(np.sign(block.targets.weights)),

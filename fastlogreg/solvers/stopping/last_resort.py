@@ -37,7 +37,9 @@ def in_last_resort(start: Point, model: Model, allowed: float, thorough: bool) -
         change = functools.partial(_without_moved, point, dual.coefficients - point.coefficients)
         objective = objective.on(rows.altered(objective.source, change))
         point = objective.evaluate(point.coefficients)
-        given_up = 1.01 * max(start.value - point.value, 0)
+        # Counts that are left out no longer divide the loss.
+        remaining = point.value * point.sums.weight / start.sums.weight
+        given_up = 1.01 * max(start.value - remaining, 0)
         if given_up > allowed:
             break
         point, model = curvature.remade(point, model)
