@@ -11,7 +11,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from statsmodels.tools.numdiff import approx_fprime
 
 from fastlogreg import LogisticRegression, SeparationWarning
@@ -214,6 +214,24 @@ def test_limits_for_three_classes_are_those_of_a_share():
     half = stats.norm.ppf(0.975) / np.sqrt(60 * shares * (1 - shares))
     expected = expit(np.log(shares / (1 - shares)) + half * [-1, 1])
     assert_allclose(summarise(X, y).predict_interval(X)[0], expected, 1e-7)
+
+
+def test_threads_change_no_digit(monkeypatch):
+    monkeypatch.setattr(rows, "CHUNK", 1)
+    X, y = patients()
+    first, second = (
+        summarise(X, y, model=LogisticRegression(C=np.inf, n_threads=n)) for n in (1, 2)
+    )
+    assert_array_equal(first.marginal_effects(X).std_err, second.marginal_effects(X).std_err)
+    assert_array_equal(first.predict_interval(X), second.predict_interval(X))
+
+
+def test_categories_alone_give_their_shares():
+    X, y = patients()
+    summary, shares = summarise(X[["ward"]], y), pd.Series(y).groupby(X["ward"]).mean().to_numpy()
+    assert_allclose(summary.marginal_effects(X[["ward"]]).effect, shares[1:] - shares[0])
+    middles = logit(summary.predict_interval(X[["ward"]].drop_duplicates().sort_values("ward")))
+    assert_allclose(expit(middles.mean(axis=1)), shares)
 
 
 def test_a_timestamp_costs_no_digits():

@@ -3,14 +3,17 @@
 Effects and their gradients are found for all classes but the first, whose own are minus their sum.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, permutations
 from typing import Any
 
 import numpy as np
 
-from .predictor import OnRows
+from .predictor import OnRows, Piece, padded
 from .wald import WaldTable
+
+DIGITS = 12  # to which probabilities are interpolated between levels
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,9 +76,13 @@ def average_effects(data: OnRows, shares: np.ndarray) -> tuple[np.ndarray, np.nd
         groups.append(_Contrasts(own, weighted, model.coefficients))
     slopes = _Slopes(terms[0], model.coefficients)
     parts: list[_Slopes | _Contrasts] = [slopes, *groups]
-    for rows, X, margins in data.pieces(max(part.width for part in parts)):
-        for part in parts:
-            part.add(X, margins, shares[rows])
+
+    def measure(piece: Piece) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [part.measure(piece, shares[piece.rows]) for part in parts]
+
+    for measured in data.map(measure, max(part.width for part in parts)):
+        for part, sums in zip(parts, measured, strict=True):
+            part.add(*sums)
     effects, gradients = map(np.concatenate, zip(*(part.finish() for part in parts), strict=True))
     if len(model.coefficients) > 1:
         effects, gradients = _with_first_class(effects), _with_first_class(gradients)
@@ -98,7 +105,8 @@ def _probabilities(margins: np.ndarray) -> np.ndarray:
     """Of all classes but the first, which run along the first axis."""
     if len(margins) == 1:
         with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(-margins))
+            odds = np.exp(-margins)
+        return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
     largest = np.maximum(margins.max(axis=0), 0)
     odds = np.exp(margins - largest)
     return odds / (np.exp(-largest) + odds.sum(axis=0))
@@ -115,13 +123,18 @@ class _Slopes:
         self.width = self._triples.shape[1]
         self._first, self._second = np.zeros((n_rivals, n_rivals)), np.zeros((self.width, n_terms))
 
-    def add(self, X: Any, margins: np.ndarray, shares: np.ndarray) -> None:
-        p, (a, b, c) = _probabilities(margins), self._triples
+    def measure(self, piece: Piece, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        p, (a, b, c) = _probabilities(piece.margins), self._triples
         weighted = p * shares
-        self._first += np.diag(weighted.sum(axis=1)) - weighted @ p.T
         ab, ac, bc = (a == b)[:, None], (a == c)[:, None], (b == c)[:, None]
         p_b, p_c = p[b], p[c]
-        self._second += (weighted[a] * ((ab - p_b) * (ac - p_c) - p_b * (bc - p_c))) @ X
+        second = weighted[a] * ((ab - p_b) * (ac - p_c) - p_b * (bc - p_c))
+        first = np.diag(weighted.sum(axis=1)) - weighted @ p.T
+        return first, piece.sums(second, self._second.shape[1])
+
+    def add(self, first: np.ndarray, second: np.ndarray) -> None:
+        self._first += first
+        self._second += second
 
     def finish(self) -> tuple[np.ndarray, np.ndarray]:
         """Effects of shape (terms, classes - 1), and their gradients, with two further axes."""
@@ -133,30 +146,54 @@ class _Slopes:
         return self._slopes.T @ self._first, gradients
 
 
+def _nodes(values: np.ndarray) -> np.ndarray:
+    """Chebyshev's points, from which a sigmoid can be interpolated at these shifts of its margin.
+
+    Their number follows from the distance to its poles, which is pi. The values, if they are fewer.
+    """
+    middle, radius = (values.max() + values.min()) / 2, max(np.ptp(values) / 2, 1e-3)
+    count = math.ceil(DIGITS * math.log(10) / math.asinh(math.pi / radius)) + 1
+    if count >= len(values):
+        return values
+    return middle + radius * np.polynomial.chebyshev.chebpts2(count)
+
+
 class _Contrasts:
     """For one category. It sums the probabilities that the rows would have at each level."""
 
     def __init__(self, terms: np.ndarray, levels: np.ndarray, coefficients: np.ndarray) -> None:
         """`terms` are all of the category's, and `levels` those to compare, the reference first."""
         self._terms, self._levels = terms, levels
-        self._own = np.zeros(coefficients.shape)
-        self._own[:, terms] = coefficients[:, terms]
         n_rivals, n_terms = coefficients.shape
-        self.width = n_rivals**2 * len(levels)
-        self._means = np.zeros((n_rivals, len(levels)))
+        self._own = padded(np.zeros(coefficients.shape), 1)
+        self._own[:, terms] = coefficients[:, terms]
+        self._shifts = coefficients[:, levels]
+        self._nodes = _nodes(self._shifts[0])[None] if n_rivals == 1 else self._shifts
+        self.width = n_rivals * self._nodes.size
+        self._means = np.zeros(self._nodes.shape)
         self._gradients = np.zeros((self.width, n_terms))
 
-    def add(self, X: Any, margins: np.ndarray, shares: np.ndarray) -> None:
-        others = margins - (X @ self._own.T).T
-        p = _probabilities(others[:, None] + self._own[:, self._levels, None])
-        self._means += p @ shares
+    def measure(self, piece: Piece, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        others = piece.margins - self._own[:, piece.terms].sum(axis=1)
+        p = _probabilities(others[:, None] + self._nodes[..., None])
         derivatives = np.eye(len(p))[..., None, None] - p
-        derivatives *= (p * shares)[:, None]
-        self._gradients += derivatives.reshape(self.width, -1) @ X
+        derivatives *= p[:, None]
+        derivatives *= shares
+        return p @ shares, piece.sums(derivatives.reshape(self.width, -1), self._gradients.shape[1])
+
+    def add(self, means: np.ndarray, gradients: np.ndarray) -> None:
+        self._means += means
+        self._gradients += gradients
 
     def finish(self) -> tuple[np.ndarray, np.ndarray]:
-        n_rivals, count = self._means.shape
-        gradients = np.moveaxis(self._gradients.reshape(n_rivals, n_rivals, count, -1), 2, 0)
+        (n_rivals, n_nodes), count = self._nodes.shape, len(self._levels)
+        means = self._means.T
+        gradients = np.moveaxis(self._gradients.reshape(n_rivals, n_rivals, n_nodes, -1), 2, 0)
+        if n_nodes < count:
+            from scipy.interpolate import BarycentricInterpolator  # it is slow to import
+
+            basis = BarycentricInterpolator(self._nodes[0], np.eye(n_nodes), rng=0)(self._shifts[0])
+            means, gradients = basis @ means, np.tensordot(basis, gradients, 1)
         gradients[..., self._terms] = 0  # every row is at the one level, whatever its own
         gradients[np.arange(count), :, :, self._levels] = gradients[..., 0]
-        return self._means.T[1:] - self._means.T[0], gradients[1:] - gradients[0]
+        return means[1:] - means[0], gradients[1:] - gradients[0]

@@ -4,18 +4,21 @@ Coefficients stay centred, since a timestamp's variance would cancel against the
 Arrays over rows have the rows on their last axis, which keeps NumPy's inner loops long.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, logsumexp
 
+from ..kernels.runtime.limits import allowed_threads, serial_blas
 from ..read.inputs import Design, read_like
 from ..read.schema import Schema
 from ..read.weights import checked_offsets, needed_offset
 from ..remote.partitions import check_in_memory
 from ..sources import rows
+from ..sources.matrices import SparseMatrix
 
 
 class Predictor(NamedTuple):
@@ -30,6 +33,7 @@ class Predictor(NamedTuple):
     separated: np.ndarray  # and of those that have no finite estimate
     has_offset: bool
     has_weights: bool
+    n_threads: int | None
 
     def on(self, X: Any, offset: Any, all_levels: bool) -> OnRows:
         check_in_memory(X, "This method")
@@ -60,20 +64,65 @@ class Predictor(NamedTuple):
         )
 
 
+class Piece(NamedTuple):
+    """Some rows. Levels stay codes, so that the work does not grow with their number."""
+
+    rows: slice
+    X: Any  # a 1 and the centred numeric columns, dense or CSR
+    terms: np.ndarray  # (categories, rows). A level that has no term has one past the last
+    margins: np.ndarray  # against the first class
+
+    def sums(self, factors: np.ndarray, n_terms: int) -> np.ndarray:
+        """For each line of `factors`, the sum of the whole rows times it."""
+        sums = np.zeros((len(factors), n_terms + 1))
+        if count := len(self.terms):
+            places, starts = self.terms.T.ravel(), np.arange(0, self.terms.size + 1, count)
+            shape = self.terms.shape[1], n_terms + 1
+            sums += factors @ sparse.csr_array((np.ones(len(places)), places, starts), shape)
+        sums[:, : self.X.shape[1]] = factors @ self.X
+        return sums[:, :-1]
+
+
+def padded(values: np.ndarray, *axes: int) -> np.ndarray:
+    """With a zero after the last term, along these axes."""
+    return np.pad(values, [(0, int(axis in axes)) for axis in range(values.ndim)])
+
+
 class OnRows(NamedTuple):
     model: Predictor
     design: Design
     offsets: np.ndarray | None
 
-    def pieces(self, width: int) -> Iterator[tuple[slice, Any, np.ndarray]]:
-        """As `rows.pieces` gives them, with their margins against the first class."""
+    def map[T](self, function: Callable[[Piece], T], width: int) -> Iterator[T]:
+        """Over all pieces in order, on threads. It will make `width` values of each row."""
         matrix, model = self.design.matrix, self.model
-        for part, X in rows.matrix_pieces(matrix, None, model.centre, width):
-            with np.errstate(invalid="ignore"):
-                margins = (X @ model.coefficients.T).T
+        numeric = matrix.select(np.arange(matrix.n_numeric)) if matrix.categories else matrix
+        stored = 0 if isinstance(matrix, SparseMatrix) else matrix.n_numeric
+        step = max(256, rows.CHUNK // max(width, stored, 8))
+        coefficients, tables, first = padded(model.coefficients, 1), [], 1 + matrix.n_numeric
+        for codes, levels, n_levels in matrix.categories:
+            tables.append((codes, np.where(levels < 0, 1 + matrix.n_columns, first + levels)))
+            first += n_levels
+
+        @serial_blas()
+        @np.errstate(invalid="ignore")
+        def work(start: int) -> T:
+            count = min(step, matrix.n_rows - start)
+            part = slice(start, start + count)
+            X = rows.written_out(numeric, part, count, model.centre[: matrix.n_numeric])
+            terms = np.empty((len(tables), count), np.intp)
+            for line, (codes, table) in zip(terms, tables, strict=True):
+                line[:] = table[codes[part].astype(np.intp) + 1]
+            margins = (X @ coefficients[:, : X.shape[1]].T).T + coefficients[:, terms].sum(axis=1)
             if not np.isfinite(margins).all():
                 matrix.check_finite()
-            yield part, X, margins if self.offsets is None else margins + self.offsets[part].T
+            if self.offsets is not None:
+                margins += self.offsets[part].T
+            return function(Piece(part, X, terms, margins))
+
+        n_threads = allowed_threads(model.n_threads)
+        with serial_blas(), ThreadPoolExecutor(n_threads) as pool:
+            yield from pool.map(work, range(0, matrix.n_rows, step), buffersize=2 * n_threads)
 
 
 def probability_limits(data: OnRows, critical_value: float) -> np.ndarray:
@@ -81,28 +130,43 @@ def probability_limits(data: OnRows, critical_value: float) -> np.ndarray:
 
     Of two classes, only the second is given.
     """
-    model, n_rows = data.model, data.design.matrix.n_rows
-    n_rivals, n_terms = model.coefficients.shape
-    limits = np.full((n_rows, 1 if n_rivals == 1 else n_rivals + 1, 2), np.nan)
+    model, matrix = data.model, data.design.matrix
+    n_rivals = len(model.coefficients)
+    limits = np.full((matrix.n_rows, 1 if n_rivals == 1 else n_rivals + 1, 2), np.nan)
     if model.covariance is None or model.withheld[0]:
         return limits
-    withheld = np.flatnonzero(model.withheld)
-    zeros = -model.centre[withheld - 1]
-    for part, X, margins in data.pieces(max(n_terms, n_rivals**2)):
-        log_odds, variances = _log_odds(margins, _margin_covariance(X, model.covariance))
+    withheld = padded(model.withheld, 0)
+    columns = np.flatnonzero(withheld[: 1 + matrix.n_numeric])
+    blocks = padded(model.covariance, 1, 3).swapaxes(1, 2).copy()
+
+    def fill(piece: Piece) -> None:
+        log_odds, variances = _log_odds(piece.margins, _margin_covariance(piece, blocks))
         half = critical_value * np.sqrt(np.maximum(variances, 0))
-        if len(withheld):
-            half[:, (rows.dense(X[:, withheld]) != zeros).any(axis=1)] = np.nan
-        limits[part, :, 0], limits[part, :, 1] = (log_odds - half).T, (log_odds + half).T
-    return expit(limits, out=limits)
+        if withheld.any():
+            half[:, withheld[piece.terms].any(axis=0)] = np.nan
+            zeros = -model.centre[columns - 1]
+            half[:, (rows.dense(piece.X[:, columns]) != zeros).any(axis=1)] = np.nan
+        limits[piece.rows, :, 0] = expit(log_odds - half).T
+        limits[piece.rows, :, 1] = expit(log_odds + half).T
+
+    for _ in data.map(fill, max(1 + matrix.n_numeric, n_rivals**2)):
+        pass
+    return limits
 
 
-def _margin_covariance(X: Any, covariance: np.ndarray) -> np.ndarray:
-    n_rivals = len(covariance)
-    result = np.empty((n_rivals, n_rivals, X.shape[0]))
-    for a, b in zip(*np.tril_indices(n_rivals), strict=True):
-        images = X @ covariance[a, :, b]
-        forms = (X * images).sum(axis=1) if sparse.issparse(X) else np.vecdot(X, images)
+def _margin_covariance(piece: Piece, blocks: np.ndarray) -> np.ndarray:
+    """`blocks` holds the coefficients' covariance for each pair of classes."""
+    X, terms, width = piece.X, piece.terms, piece.X.shape[1]
+    result = np.empty((len(blocks), len(blocks), X.shape[0]))
+    for a, b in zip(*np.tril_indices(len(blocks)), strict=True):
+        block = blocks[a, b]
+        images, forms = X @ block[:width, :width], np.zeros(X.shape[0])
+        if len(terms):
+            across = block[:, :width] + block[:width].T
+            for own in terms:
+                images += across.take(own, axis=0)
+                forms += block.take(own * len(block) + terms).sum(axis=0)
+        forms += (X * images).sum(axis=1) if sparse.issparse(X) else np.vecdot(X, images)
         result[a, b] = result[b, a] = forms
     return result
 

@@ -178,6 +178,7 @@ def _predictor(
         estimate.separated.any(axis=1),
         problem.has_offset,
         problem.has_weights or problem.has_counts,
+        problem.source.n_threads,
     )
 
 

@@ -130,7 +130,8 @@ def _is_dense(matrix: Matrix) -> bool:
     return not isinstance(matrix, SparseMatrix) and matrix.n_columns <= DENSE_SPEED_UP * stored
 
 
-def _explicit(matrix: Matrix, rows: np.ndarray | slice, count: int, centre: np.ndarray) -> Any:
+def written_out(matrix: Matrix, rows: np.ndarray | slice, count: int, centre: np.ndarray) -> Any:
+    """`count` centred rows in float64, each after a 1: dense or CSR."""
     if isinstance(matrix, SparseMatrix):
         ones = sparse.csr_array(np.ones((count, 1)))
         own = sparse.csr_array(matrix.about(centre).csr[rows])
@@ -155,7 +156,7 @@ def _explicit(matrix: Matrix, rows: np.ndarray | slice, count: int, centre: np.n
 
 
 def pieces(block: Block, centre: np.ndarray, width: int) -> Iterator[tuple[slice, Any]]:
-    """Positions in the block, with their centred rows in float64 after a 1: dense or CSR.
+    """Positions in the block, with their rows `written_out`.
 
     `width` is the number of values that the caller will make of each row.
     """
@@ -173,7 +174,7 @@ def matrix_pieces(
     for start in range(0, n_rows, step):
         part = slice(start, min(start + step, n_rows))
         places = part if rows is None else rows[part]
-        yield part, _explicit(matrix, places, part.stop - start, centre)
+        yield part, written_out(matrix, places, part.stop - start, centre)
 
 
 def altered(source: Source, change: Callable[[Block], Block]) -> Source:
