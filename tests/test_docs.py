@@ -22,7 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def can_import(name):
-    """skl2onnx cannot be imported beside a release of scikit-learn that is newer than itself."""
+    """onnxruntime has no build for the newest Python."""
     try:
         return importlib.import_module(name)
     except ImportError:
@@ -39,7 +39,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for example in EXAMPLE.findall(page.read_text(encoding="utf-8")):
-        if "skl2onnx" not in example or can_import("skl2onnx"):
+        if "onnxruntime" not in example or can_import("onnxruntime"):
             exec(compile(example, page.name, "exec"), names)
 
 
