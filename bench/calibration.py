@@ -35,7 +35,7 @@ class Calibration:
     def __init__(self, name, problem, scorer, cache, search_seconds=math.inf):
         self.search_seconds = search_seconds  # how long one solver may spend on missed trials
         self.problem, self.scorer, self.cache = problem, scorer, cache
-        self.key = f"bench/trials/{name}-{problem.fingerprint}"
+        self.key = f"bench/peer-trials/{name}-{problem.fingerprint}"
 
     def race(self, solvers, limits):
         """One outcome for each solver, fastest first. A later limit is used if all fail."""

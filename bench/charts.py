@@ -22,18 +22,15 @@ def speed_up_chart(ratios):
     ratios = sorted(ratios, key=lambda row: row["speed_up"])
     names = [f"{row['workload']} ({row['fastest_peer']})" for row in ratios]
     values = [row["speed_up"] for row in ratios]
-    aims = [row["aim"] or 1 for row in ratios]
-    axes = new_axes(1.4 + 0.3 * len(ratios))
-    colours = ["tab:orange" if row["verdict"] else "tab:blue" for row in ratios]
+    axes = new_axes(1 + 0.24 * len(ratios))
+    colours = ["tab:orange" if value < 1 else "tab:blue" for value in values]
     axes.barh(names, [value - 1 for value in values], left=1, color=colours)
-    axes.scatter(aims, names, marker="|", s=200, color="black", label="aim", zorder=3)
     labels = axes.secondary_yaxis("right")
     labels.set_yticks(range(len(values)), [cell("speed_up", value) for value in values])
     labels.tick_params(length=0)
     labels.spines["right"].set_visible(False)
-    axes.set_xlim(min(1, 0.9 * values[0]), 1.1 * max(values + aims))
+    axes.set_xlim(min(1, 0.9 * values[0]), 1.1 * max(values))
     axes.set_xlabel("fastest peer's time over ours, at an equal gap")
-    axes.figure.legend(loc="outside lower left", frameon=False)
     return axes.figure
 
 

@@ -8,8 +8,8 @@ from importlib import metadata
 import pytest
 from threadpoolctl import threadpool_limits
 
-from bench import peers, tables, workloads
-from bench.arena import Arena
+from bench import aims, peers, tables, workloads
+from bench.arena import SEARCHES, Arena
 from bench.recorder import Recorder
 
 SAVED_RUN = pytest.StashKey[dict]()
@@ -20,6 +20,8 @@ def pytest_addoption(parser):
     add = parser.getgroup("fastlogreg benchmarks").addoption
     add("--profile", default="quick", choices=list(workloads.SHRINKAGE))
     add("--peers", help="comma-separated; by default all in the full profile")
+    explanation = "the workloads whose fastest peer is searched for, and not taken from winners.py"
+    add("--search", default="light", choices=SEARCHES, help=explanation)
     add("--rounds", type=int, default=1, help="time even slow contenders this many times")
     add("--data", help="fit only this .parquet, .csv, .tsv, .npz or svmlight file")
     example = '{"decimal": ",", "na_values": ["?"]}'
@@ -69,7 +71,7 @@ def pytest_runtest_makereport(item, call):
 
 @pytest.fixture(autouse=True)
 def restore_threads():
-    """Snap ML leaves OpenMP at one thread after a small fit, which would slow later contenders."""
+    """A peer may leave OpenMP at one thread, which would slow later contenders."""
     with threadpool_limits(None):
         yield
 
@@ -92,7 +94,7 @@ def arena_of(request, profile):
 
     @lru_cache(maxsize=1)
     def arena(workload):
-        return Arena(workload, profile, config.cache, chosen_peers(config))
+        return Arena(workload, profile, config.cache, chosen_peers(config), config.option.search)
 
     yield arena
     arena.cache_clear()
@@ -133,5 +135,9 @@ def pytest_benchmark_update_json(config, output_json):
 def pytest_terminal_summary(terminalreporter, config):
     if run := config.stash.get(SAVED_RUN, None):
         terminalreporter.section("speed-ups, worst first")
-        ranked = sorted(tables.speed_ups(tables.records(run)), key=lambda row: row["speed_up"])
-        terminalreporter.line(tables.table(ranked))
+        rows = tables.records(run)
+        ratios = sorted(tables.speed_ups(rows), key=lambda row: row["speed_up"])
+        terminalreporter.line(f"{tables.table(ratios)}\n\n{tables.headline(ratios)}")
+        if run["profile"] in ("full", "sweep"):  # the aims are set for these sizes
+            terminalreporter.section("aims that were missed")
+            terminalreporter.line(tables.table(aims.misses(rows)))

@@ -1,16 +1,19 @@
 """The timed fits that several benchmark files share."""
 
+import time
 import warnings
 from contextlib import contextmanager
 
 import pytest
 
-from bench import ours, peers
+from bench import ours, peer_process, peers
 from bench.recorder import OURS, SLOW_SECONDS
 from bench.scoring import PROMISED_GAP
+from bench.span import span_bound
 
 # `-k ours` selects our side alone.
 US = pytest.param(OURS, id="ours")
+MOST_TIGHTENINGS = 4
 
 
 @contextmanager
@@ -23,7 +26,8 @@ def no_warnings():
 
 def require(peer):
     if not peers.version(peer):
-        cure = f": set {peers.ADELIE_PYTHON} to its Python" if peer == "adelie" else ""
+        variable = peer_process.VARIABLES.get(peer)
+        cure = f": set {variable} to its Python" if variable else ""
         pytest.skip(f"{peer} is not installed{cure}")
 
 
@@ -42,6 +46,28 @@ def time_ours(record, arena, **settings):
     assert time_fit(record, arena, fit, OURS, target=arena.workload.target) <= PROMISED_GAP
 
 
+def note_span_bound(record, arena):
+    seconds, bound = span_bound(lambda: ours.fit(arena.problem, n_threads=1))
+    record.note(one_thread_seconds=seconds, span_bound=bound)
+
+
+class Tightening:
+    """Fits with a stated tolerance, or the first below it that reaches the gap."""
+
+    def __init__(self, fit, tol, scorer):
+        self.fit, self.tol, self.scorer, self.tries = fit, tol, scorer, MOST_TIGHTENINGS
+
+    def __call__(self):
+        start = time.perf_counter()
+        solution = self.fit(self.tol)
+        seconds = solution.seconds or time.perf_counter() - start
+        if self.tries and self.scorer.gap(solution) > 2 * PROMISED_GAP:
+            self.tol, self.tries = float(f"{self.tol / 10**0.5:.2g}"), self.tries - 1
+            return self()
+        self.tries = 0
+        return solution._replace(seconds=seconds)
+
+
 def time_peer(record, arena, peer):
     """Time the peer's best solver at its loosest sufficient tolerance, or skip and say why."""
     outcomes = [outcome for outcome in arena.outcomes if peer in (outcome.solver.peer, "any")]
@@ -52,10 +78,10 @@ def time_peer(record, arena, peer):
         pytest.skip("; ".join(f"{outcome.solver.name} {outcome.failure}" for outcome in outcomes))
     with no_warnings():
         fit = best.solver.prepare(arena.problem)
-        once = best.seconds > SLOW_SECONDS
-        gap = time_fit(record, arena, lambda: fit(best.tol), best.solver.peer, once=once)
-    record.note(setting=f"{best.solver.name}, tol {best.tol:g}")
-    if best.solver.peer == "adelie" or arena.problem.task == "cv":  # these fit in other processes
+        run = Tightening(fit, best.tol, arena.scorer) if arena.winners else lambda: fit(best.tol)
+        gap = time_fit(record, arena, run, best.solver.peer, once=best.seconds > SLOW_SECONDS)
+    record.note(setting=f"{best.solver.name}, tol {getattr(run, 'tol', best.tol):g}")
+    if arena.problem.task == "cv":  # it fits in other processes
         record.forget("extra_MB", "extra_share_of_X")
     if gap > 2 * PROMISED_GAP:  # a threaded peer's result varies a little from its calibration
         record.note(role="reference")

@@ -8,7 +8,8 @@ def fit(problem, **settings):
 
     X, y = problem.native_input, problem.y
     if problem.task == "path":
-        path = fastlogreg.logistic_regression_path(X, y, Cs=problem.Cs, l1_ratio=problem.l1_ratio)
+        settings |= {"Cs": problem.Cs, "l1_ratio": problem.l1_ratio}
+        path = fastlogreg.logistic_regression_path(X, y, **settings)
         return Solution(path.Cs, path.coefs, path.intercepts)
     if problem.task == "cv":
         model = fastlogreg.LogisticRegressionCV(Cs=problem.Cs, cv=N_FOLDS, **settings).fit(X, y)

@@ -3,33 +3,26 @@
 A solver's `prepare(problem)` does what is not timed and returns `fit(tol)`, which is.
 """
 
-import os
-import subprocess
-import tempfile
-import weakref
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module, metadata
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from bench import peer_process
 from bench.problem import N_FOLDS, Solution
 
 MAX_ITER = 100_000  # so that only the tolerance stops a solver
 MAX_HESSIAN_SIDE = 6000
-ADELIE_PYTHON = "FASTLOGREG_ADELIE_PYTHON"
 MODULES = {
     "scikit-learn": "sklearn.linear_model",
-    "scikit-learn-intelex": "sklearnex.linear_model",
     "glum": "glum",
-    "snapml": "snapml",
     "skglm": "skglm",
     "statsmodels": "statsmodels.api",
 }
-PEERS = [*MODULES, "adelie"]
+PEERS = [*MODULES, *peer_process.VARIABLES]
 
 
 class Solver(NamedTuple):
@@ -42,11 +35,8 @@ class Solver(NamedTuple):
 @cache
 def version(peer):
     """None if the peer is not installed."""
-    if peer == "adelie":
-        if not os.environ.get(ADELIE_PYTHON):
-            return None
-        script = "from importlib.metadata import version; print(version('adelie'))"
-        return subprocess.check_output([os.environ[ADELIE_PYTHON], "-c", script], text=True).strip()
+    if peer in peer_process.VARIABLES:
+        return peer_process.version(peer)
     try:
         return metadata.version(peer)
     except metadata.PackageNotFoundError:
@@ -58,40 +48,40 @@ def penalty_settings(problem):
     settings = {"C": problem.C}
     if problem.l1_ratio:
         settings["l1_ratio"] = problem.l1_ratio
-        if tuple(map(int, version("scikit-learn").split(".")[:2])) < (1, 8):
+        if not scikit_learn_is(1, 8):
             settings["penalty"] = "l1" if problem.l1_ratio == 1 else "elasticnet"
     return settings
 
 
-def intercept_scaling(problem):
-    """For solvers that penalise the intercept: with few rows that alone would miss the gap."""
-    return 1.0 if problem.n_rows >= 100_000 else 100.0
+def scikit_learn_is(*least):
+    return tuple(map(int, version("scikit-learn").split(".")[:2])) >= least
 
 
 def lambdas(problem):
     """The penalty's weight beside the mean loss, for each C."""
     weight = problem.n_rows if problem.sample_weight is None else problem.sample_weight.sum()
-    return 1 / (weight * grid(problem))
-
-
-def grid(problem):
-    return np.array([problem.C]) if problem.Cs is None else problem.Cs
+    return 1 / (weight * problem.grid)
 
 
 def peer_settings(problem, **settings):
-    settings |= penalty_settings(problem) | {"max_iter": MAX_ITER, "random_state": 0}
-    if settings["solver"] == "liblinear":
-        settings["intercept_scaling"] = intercept_scaling(problem)
-    return settings
+    return settings | penalty_settings(problem) | {"max_iter": MAX_ITER, "random_state": 0}
 
 
-def scikit_learn(peer, problem, **settings):
-    estimator = import_module(MODULES[peer]).LogisticRegression
+def intelex(problem, solver):
+    weights = {} if problem.sample_weight is None else {"sample_weight": problem.sample_weight}
+    settings = {"solver": solver, "C": problem.C, "max_iter": MAX_ITER} | weights
+    return peer_process.prepare("scikit-learn-intelex", problem, **settings)
+
+
+def scikit_learn(problem, **settings):
+    estimator = import_module(MODULES["scikit-learn"]).LogisticRegression
     settings = peer_settings(problem, **settings)
 
     def fit(tol):
         model = estimator(tol=tol, **settings).fit(problem.X, problem.y, problem.sample_weight)
-        return Solution.of(model, problem.C)
+        return Solution.of(model, problem.C)._replace(
+            penalised_intercept=model.solver == "liblinear"
+        )
 
     return fit
 
@@ -104,7 +94,8 @@ def scikit_learn_path(problem, solver):
         model = import_module(MODULES["scikit-learn"]).LogisticRegression(tol=tol, **settings)
         fits = (model.set_params(C=C).fit(problem.X, problem.y) for C in problem.Cs)
         copies = [(each.coef_.copy(), each.intercept_.copy()) for each in fits]
-        return Solution(problem.Cs, *zip(*copies, strict=True))
+        coefs, intercepts = zip(*copies, strict=True)
+        return Solution(problem.Cs, coefs, intercepts, penalised_intercept=solver == "liblinear")
 
     return fit
 
@@ -148,23 +139,10 @@ def glum(problem, solver, from_frame=False):
 
 
 def snapml(problem, dual):
-    from snapml import LogisticRegression
-
-    settings = {
-        "regularizer": 1 / problem.C,
-        "penalty": "l1" if problem.l1_ratio else "l2",
-        "fit_intercept": True,
-        "intercept_scaling": intercept_scaling(problem),
-        "n_jobs": os.cpu_count(),
-        "max_iter": MAX_ITER,
-        "random_state": 0,
-    }
-
-    def fit(tol):
-        model = LogisticRegression(dual=dual, tol=tol, **settings).fit(problem.X, problem.y)
-        return Solution.of(model, problem.C)
-
-    return fit
+    settings = {"regularizer": 1 / problem.C, "penalty": "l1" if problem.l1_ratio else "l2"}
+    settings |= {"dual": dual, "fit_intercept": False, "max_iter": MAX_ITER, "random_state": 0}
+    fit = peer_process.prepare("snapml", problem, **settings)
+    return lambda tol: fit(tol)._replace(penalised_intercept=True)
 
 
 def skglm(problem):
@@ -194,41 +172,25 @@ def statsmodels(problem):
 
 
 def adelie(problem):
-    folder = tempfile.TemporaryDirectory()
-    path, X = Path(folder.name, "exchange.npz"), problem.X
-    arrays = {"X": X}
-    if sparse.issparse(X):
-        arrays = {"X": X.data, "indices": X.indices, "indptr": X.indptr, "shape": X.shape}
-    np.savez(path, y=problem.class_codes(), lambdas=lambdas(problem), **arrays)
-    command = [os.environ[ADELIE_PYTHON], Path(__file__).with_name("adelie_server.py"), path]
-    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    server.stdout.readline()
-    path.unlink()  # overwriting a large file would be charged to the first fit
-
-    def fit(tol):
-        print(tol, file=server.stdin, flush=True)
-        server.stdout.readline()
-        with np.load(path) as result:
-            if len(result["coefs"]) < len(grid(problem)):
-                raise RuntimeError("stopped before the end of the path")
-            return Solution(grid(problem), result["coefs"], result["intercepts"])
-
-    weakref.finalize(fit, lambda: (server.communicate(), folder.cleanup()))
-    return fit
+    return peer_process.prepare("adelie", problem, lambdas=lambdas(problem))
 
 
 def solvers_for(problem):
     """All solvers that take this problem, the likely winners first: they set the time limit."""
 
-    def stock(name, first_tol=1e-3, peer="scikit-learn"):
-        return Solver(peer, name, partial(scikit_learn, peer, solver=name), first_tol)
+    def stock(name, first_tol=1e-3):
+        return Solver("scikit-learn", name, partial(scikit_learn, solver=name), first_tol)
+
+    def by_intelex(name, first_tol):
+        return Solver("scikit-learn-intelex", name, partial(intelex, solver=name), first_tol)
 
     def by_glum(name):
         return Solver("glum", name, partial(glum, solver=name))
 
     by_adelie = Solver("adelie", "grpnet", adelie, 1e-5)
+    has_cd = scikit_learn_is(1, 10)
     if problem.task == "cv":
-        names = ["lbfgs", "newton-cholesky", "newton-cg"]
+        names = ["lbfgs", "newton-cholesky", "newton-cg"] + ["newton-cd-gram"] * has_cd
         return [Solver("scikit-learn", n, partial(scikit_learn_cv, solver=n), 1e-4) for n in names]
     if problem.task == "summary":
         return [by_glum("irls-ls"), Solver("statsmodels", "newton", statsmodels, 1e-1)]
@@ -237,11 +199,12 @@ def solvers_for(problem):
     binary, is_dense = n_classes == 2, not sparse.issparse(problem.X)
     n_coefs = problem.X.shape[1] * (1 if binary else n_classes)
     hessian_fits = n_coefs <= MAX_HESSIAN_SIDE
+    by_coordinates = (["newton-cd-gram"] * hessian_fits + ["newton-cd"]) * has_cd
     if problem.task == "path":
-        names = ["lbfgs", "newton-cg"] + ["newton-cholesky"] * hessian_fits
+        names = ["lbfgs", "newton-cg"] + ["newton-cholesky"] * hessian_fits + by_coordinates
         special = [by_glum("irls-ls")] * (binary and hessian_fits)
         if problem.l1_ratio:
-            names = ["liblinear"] * binary + ["saga"]
+            names = ["liblinear"] * binary + by_coordinates + ["saga"]
             special = [by_adelie, by_glum("irls-cd")] * binary
         loops = [Solver("scikit-learn", n, partial(scikit_learn_path, solver=n)) for n in names]
         return special + loops
@@ -254,6 +217,7 @@ def solvers_for(problem):
             (stock("liblinear"), pure_lasso),
             (by_adelie, pure_lasso),
             (Solver("skglm", "prox-newton", skglm), pure_lasso),
+            *((stock(name, 1e-4), True) for name in by_coordinates),
             (primal, pure_lasso and unweighted),
             (stock("saga", 1e-2), True),
         ]
@@ -265,14 +229,15 @@ def solvers_for(problem):
             (on_frame, binary and hessian_fits and problem.frame is not None),
             (by_glum("irls-ls"), binary and hessian_fits),
             # intelex hands other input to scikit-learn. Its lbfgs tests the summed gradient.
-            (stock("lbfgs", 1e-4 * problem.n_rows, "scikit-learn-intelex"), is_dense),
+            (by_intelex("lbfgs", 1e-4 * problem.n_rows), is_dense),
             (stock("newton-cholesky"), n_coefs <= 500),
             (stock("newton-cg", 1e-4), True),
             (stock("newton-cholesky"), n_coefs > 500 and hessian_fits),
-            (stock("newton-cg", 1e-4, "scikit-learn-intelex"), is_dense),
+            (by_intelex("newton-cg", 1e-4), is_dense),
             (Solver("snapml", "dual", partial(snapml, dual=True), 1e-2), binary and unweighted),
             (stock("lbfgs", 1e-4), True),
             (by_glum("lbfgs"), binary and not hessian_fits),
+            *((stock(name, 1e-4), True) for name in by_coordinates),
             (primal, binary and unweighted),
             (stock("liblinear"), binary),
             (dual, binary and not is_dense),

@@ -40,6 +40,10 @@ class Problem:
     def native_input(self):
         return self.X if self.frame is None else self.frame
 
+    @property
+    def grid(self):
+        return np.array([self.C]) if self.Cs is None else self.Cs
+
     def class_codes(self):
         return np.searchsorted(np.unique(self.y), self.y)
 
@@ -55,6 +59,8 @@ class Solution(NamedTuple):
     coefs: Any
     intercepts: Any
     passes: float | None = None
+    seconds: float | None = None  # of the fit alone, where the call did more than fit
+    penalised_intercept: bool = False  # as one more column of ones
 
     @classmethod
     def of(cls, model, C):

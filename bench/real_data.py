@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, scale
 from bench.problem import Problem
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+NEWS20_TRAINING_ROWS = 11_314
 
 
 def data_file(name):
@@ -62,15 +63,24 @@ def letter():
     return table_problem(table, y)
 
 
+def read_news20():
+    return load_svmlight_file(str(data_file("news20.svm.gz")), zero_based=False)
+
+
+def news20_counts():
+    counts, y = (part[:NEWS20_TRAINING_ROWS] for part in read_news20())
+    return Problem(with_int32_indices(counts.astype(np.float32)), y.astype(int))
+
+
 def news20():
-    counts, y = load_svmlight_file(str(data_file("news20.svm.gz")), zero_based=False)
+    counts, y = read_news20()
     X = TfidfTransformer().fit_transform(counts).astype(np.float32)
     return Problem(with_int32_indices(X), y.astype(int))
 
 
-def news20_lasso():
+def news20_lasso(label=0, C=1.0):
     data = news20()
-    return Problem(data.X, (data.y == 0).astype(int), l1_ratio=1.0)
+    return Problem(data.X, (data.y == label).astype(int), C=C, l1_ratio=1.0)
 
 
 def with_int32_indices(X):

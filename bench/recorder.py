@@ -27,7 +27,7 @@ class Recorder:
             self.benchmark.extra_info.pop(name, None)
 
     def time(self, run, workload, contender, *, role=None, X=None, rows=None, **options):
-        """Time `run()` and return its result.
+        """Time `run()` and return its result. A result that has `seconds` gives its own time.
 
         role: "ours", "peer" (counts towards the speed-up) or "reference" (only shown).
         X, rows: the input or just its row count, for rows/s and relative memory.
@@ -40,12 +40,23 @@ class Recorder:
         rounds = 1 if options.get("once") else warm_up(run)
         peak_growth = start_watching_peak()
         rounds = max(rounds, self.min_rounds)
+        own_times = []
+
+        def noting_times():
+            result = run()
+            own_times.append(getattr(result, "seconds", None))
+            return result
+
         try:
-            result = self.benchmark.pedantic(run, setup=options.get("setup"), rounds=rounds)
+            result = self.benchmark.pedantic(
+                noting_times, setup=options.get("setup"), rounds=rounds
+            )
         except KeyboardInterrupt:
             self.benchmark.has_error = True  # or this empty record stops the run from being saved
             raise
         extra_bytes = peak_growth()
+        if all(own_times):  # the call did more than fit, so its time and memory are not the fit's
+            self.benchmark.stats.stats.data[:], extra_bytes = own_times, None
         self.seconds = self.benchmark.stats.stats.median
         rows = rows if X is None else X.shape[0]
         self.note(rows_per_second=rows and rows / self.seconds)

@@ -27,11 +27,17 @@ def merged(paths):
 def draw_charts(run, folder):
     rows = tables.records(run)
     links = {}
-    for section, name, draw, source in [
-        (tables.HEADLINE, "speed-up.png", charts.speed_up_chart, tables.speed_ups(rows)),
-        (tables.CONVERGENCE, "gap-against-time.png", charts.convergence_chart, rows),
+    convergence = [row for row in rows if row["section"] == tables.CONVERGENCE]
+    for section, name, draw, shown in [
+        (
+            tables.HEADLINE,
+            "speed-up.png",
+            charts.speed_up_chart,
+            tables.counted(tables.speed_ups(rows)),
+        ),
+        (tables.CONVERGENCE, "gap-against-time.png", charts.convergence_chart, convergence),
     ]:
-        if shown := [row for row in source if row["section"] == section]:
+        if shown:
             (folder / "images").mkdir(parents=True, exist_ok=True)
             draw(shown).savefig(folder / "images" / name)
             links[section] = f"images/{name}"

@@ -4,6 +4,8 @@ Weights are one matrix with a row for each class (one row for two classes) and t
 its last column. The objective is divided by C, which leaves the gap as it is and allows C = inf.
 """
 
+import copy
+
 import numpy as np
 from scipy import linalg, optimize, sparse, special
 from scipy.sparse.linalg import LinearOperator, cg
@@ -22,6 +24,11 @@ class Objective:
         self.binary = self.codes.max() == 1
         self.shape = (1 if self.binary else self.codes.max() + 1, self.X.shape[1] + 1)
         self.penalised = np.append(np.ones(self.X.shape[1]), 0.0)
+
+    def with_penalised_intercept(self):
+        other = copy.copy(self)
+        other.penalised = np.ones_like(self.penalised)
+        return other
 
     def strengths(self, C):
         """The L1 and L2 weights of each column."""
@@ -61,7 +68,9 @@ def hessian_preconditioner(objective, probabilities, l2):
         squares = X.power(2) if sparse.issparse(X) else X**2
         diagonal = np.column_stack([curvature.T @ squares, curvature.sum(axis=0)]) + l2
         return lambda residual: residual / diagonal
-    sample_size = np.inf if sparse.issparse(X) else max(30_000, 20 * n_weights)
+    share = min(1, 10 / objective.shape[0])  # each of many classes has few rows that matter
+    sample_size = max(30_000 * share, 20 * n_weights * share, 3 * n_weights)
+    sample_size = np.inf if sparse.issparse(X) else sample_size
     rng, factors = np.random.default_rng(0), []
     for class_curvature in curvature.T + 1e-300:
         # Near the optimum a few rows hold most of the curvature, so draw in proportion to it.
@@ -112,6 +121,18 @@ def newton_step(objective, probabilities, gradient, l2):
     return step.reshape(objective.shape)
 
 
+def excess_under_ridge(objective, probabilities, gradient, l2):
+    """About the most that the value can fall, were the ridge the slopes' only curvature."""
+    if l2[-1]:
+        return np.sum(gradient**2 / l2) / 2
+    if not l2[0]:
+        return np.inf
+    means = objective.column_sums(probabilities * (1 - probabilities))
+    intercept_steps = gradient[:, -1:] / (means[:, -1:] + 1e-300)
+    left = (gradient - means * intercept_steps)[:, :-1]
+    return np.sum(left**2 / l2[:-1]) / 2 + np.vdot(intercept_steps, gradient[:, -1])
+
+
 def smooth_optimum(objective, C, start=None):
     """Damped Newton, until the decrease that it predicts is negligible."""
     _, l2 = objective.strengths(C)
@@ -120,6 +141,8 @@ def smooth_optimum(objective, C, start=None):
     for _ in range(200):
         probabilities = objective.probabilities(objective.margins(weights))
         gradient = objective.loss_gradient(probabilities) + l2 * weights
+        if excess_under_ridge(objective, probabilities, gradient, l2) < OPTIMUM_ACCURACY * value:
+            return value  # which spares a solve that is slow on wide data
         step = newton_step(objective, probabilities, gradient, l2)
         if abs(np.vdot(gradient, step)) < OPTIMUM_ACCURACY * value:
             return min(value, objective.value(weights + step, C))
@@ -164,31 +187,43 @@ def l1_optimum(objective, C, start=None):
 
 
 class Scorer:
-    """Scores solutions of one problem. `cache` has pytest's `get` and `set`."""
+    """Scores solutions of one problem. `cache` has pytest's `get` and `set`.
 
-    def __init__(self, problem, cache):
+    `closer(penalised_intercept)` may give a solution from which the search for an optimum is short.
+    """
+
+    def __init__(self, problem, cache, closer=None):
         self.objective = Objective(problem)
-        self.cache = cache
+        self.cache, self.closer = cache, closer
         self.key = f"bench/optima/{problem.fingerprint}"
 
-    def optimum(self, C, start):
+    def weights(self, solution, index):
+        coef = np.asarray(solution.coefs[index], float).reshape(self.objective.shape[0], -1)
+        return np.column_stack([coef, np.ravel(solution.intercepts[index])])
+
+    def optimum(self, objective, C, start):
         """A start only shortens the search, which ends on its own test of optimality."""
-        key = f"{self.key}/{C:.12g}"
+        penalised = bool(objective.penalised[-1])
+        key = f"{self.key}/{C:.12g}" + "-penalised-intercept" * penalised
         value = self.cache.get(key, None)
         if value is None:
-            solve = l1_optimum if self.objective.l1_ratio else smooth_optimum
-            sound = self.objective.value(start, C) < self.objective.value(0 * start, C)
-            value = float(solve(self.objective, C, start if sound else None))
+            start = self.weights(self.closer(penalised), 0) if self.closer else start
+            solve = l1_optimum if objective.l1_ratio else smooth_optimum
+            sound = objective.value(start, C) < objective.value(0 * start, C)
+            value = float(solve(objective, C, start if sound else None))
             self.cache.set(key, value)
         return value
 
     def gap(self, solution):
-        """The worst (objective - optimum) / optimum; of a path, at every tenth C from the last."""
-        gaps = []
+        """The worst (objective - optimum) / optimum; of a path, at every tenth C from the last.
+
+        A solver that penalises its intercept is judged by its own objective.
+        """
+        objective, gaps = self.objective, []
+        if solution.penalised_intercept:
+            objective = objective.with_penalised_intercept()
         for index in range(len(solution.Cs) - 1, -1, -10):
-            C = float(solution.Cs[index])
-            coef = np.asarray(solution.coefs[index], float).reshape(self.objective.shape[0], -1)
-            weights = np.column_stack([coef, np.ravel(solution.intercepts[index])])
-            gaps.append(self.objective.value(weights, C) / self.optimum(C, weights) - 1)
+            C, weights = float(solution.Cs[index]), self.weights(solution, index)
+            gaps.append(objective.value(weights, C) / self.optimum(objective, C, weights) - 1)
         assert not min(gaps) < -10 * OPTIMUM_ACCURACY, "a fit beat the reference optimum"
         return float(np.nan_to_num(np.max(gaps), nan=1e300))

@@ -1,4 +1,4 @@
-"""Generated data. Labels are drawn from the model."""
+"""Generated data. Labels are drawn from the model, except in `misspecified`."""
 
 import numpy as np
 from scipy import sparse
@@ -31,10 +31,40 @@ def draw_labels(rng, X, n_classes=2, support=1.0, margin_spread=2.0, shift=0.0):
     return np.argmax(margins + rng.gumbel(size=margins.shape), axis=1)
 
 
-def dense(n_rows, n_columns, rho, n_classes=2, support=1.0, **settings):
+def dense(n_rows, n_columns, rho, n_classes=2, support=1.0, dtype=np.float32, **settings):
     rng = np.random.default_rng(0)
-    X = correlated_columns(rng, n_rows, n_columns, rho)
+    X = correlated_columns(rng, n_rows, n_columns, rho, dtype)
     return Problem(X, draw_labels(rng, X, n_classes, support), **settings)
+
+
+def misspecified(n_rows, n_columns):
+    """Heavy tails, effects that level off, an interaction, and 5% of the labels flipped."""
+    rng = np.random.default_rng(0)
+    X = correlated_columns(rng, n_rows, n_columns, 0.5, np.float64)
+    X /= np.sqrt(rng.chisquare(3, (n_rows, 1)) / 3)  # Student's t with 3 degrees of freedom
+    margins = np.tanh(X) @ rng.standard_normal(n_columns) + X[:, 0] * X[:, 1]
+    y = 3 * margins / margins.std() > rng.logistic(size=n_rows)
+    return Problem(X, (y ^ (rng.random(n_rows) < 0.05)).astype(np.int64))
+
+
+def rare_events(n_rows, n_columns):
+    """About one row in a thousand is an event."""
+    rng = np.random.default_rng(0)
+    X = correlated_columns(rng, n_rows, n_columns, 0.5)
+    y = draw_labels(rng, X, shift=-8.7)
+    y[0] = 1  # so that a few rows have an event too
+    return Problem(X, y)
+
+
+def embeddings(n_rows, n_columns, n_classes):
+    """Rows of unit length about their class's centre, with variances that fall as a power law."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=n_rows)
+    X = rng.standard_normal((n_rows, n_columns), np.float32)
+    X += rng.standard_normal((n_classes, n_columns), np.float32)[y] / 3
+    X /= np.sqrt(np.arange(1, n_columns + 1, dtype=np.float32))
+    X = X @ np.linalg.qr(rng.standard_normal((n_columns, n_columns), np.float32)).Q
+    return Problem(X / np.linalg.norm(X, axis=1, keepdims=True), y)
 
 
 def shift_and_scale(rng, X):

@@ -3,10 +3,17 @@
 import statistics
 from collections import defaultdict
 
+from bench.recorder import OURS
+
 CONVERGENCE = "Gap against time"
 HEADLINE = "Fits"
+# Sorted rows repeat other workloads, which would then count three times.
+FITS = HEADLINE, "Heavy fits", "Lasso paths", "Fit and summary", "Small"
+LEAST_SECONDS = 0.01  # that the peer takes on a fit which counts towards the mean
+OUR_COSTS = "Passes, memory and many cores"
+DEFAULTS = "scikit-learn defaults"
 NOT_APPLICABLE = "does not apply"  # the one reason for a skip that the report leaves out
-HIDDEN = {"section", "role", "target", "versions", "hardware"}
+HIDDEN = {"section", "role", "target", "limits", "versions", "hardware"}
 HEADINGS = {
     "seconds": "time",
     "our_seconds": "our time",
@@ -15,6 +22,10 @@ HEADINGS = {
     "rows_per_second": "rows/s",
     "GB_per_second": "GB/s",
     "budget_seconds": "budget",
+    "default_seconds": "scikit-learn's default fit",
+    "default_gap": "its gap",
+    "one_thread_seconds": "on one thread",
+    "span_bound": "span bound, 16 cores",
 }
 
 
@@ -52,7 +63,7 @@ def speed_ups(rows):
         peers = [row for row in group if row.get("role") == "peer"]
         if ours and peers:
             us, peer = ours[0], min(peers, key=lambda row: row["seconds"])
-            ratio, target = peer["seconds"] / us["seconds"], us.get("target")
+            default = next((row for row in group if row["contender"] == DEFAULTS), {})
             result.append(
                 {
                     "section": section,
@@ -60,12 +71,36 @@ def speed_ups(rows):
                     "our_seconds": us["seconds"],
                     "fastest_peer": f"{peer['contender']} {peer['setting'].split(',')[0]}".strip(),
                     "peer_seconds": peer["seconds"],
-                    "speed_up": ratio,
-                    "aim": target,
-                    "verdict": "slower" if ratio < 1 else "below aim" * (ratio < (target or 0)),
+                    "speed_up": peer["seconds"] / us["seconds"],
+                    "target": us.get("target"),
+                    "default_seconds": default.get("seconds"),
+                    "default_gap": default.get("gap"),
                 }
             )
     return result
+
+
+def counted(ratios):
+    return [r for r in ratios if r["section"] in FITS and r["peer_seconds"] >= LEAST_SECONDS]
+
+
+def headline(ratios):
+    if not (fits := counted(ratios)):
+        return ""
+    mean = cell("speed_up", statistics.geometric_mean(row["speed_up"] for row in fits))
+    worst = min(fits, key=lambda row: row["speed_up"])
+    return (
+        f"Over the {len(fits)} fits that take the fastest peer 10 ms or more, the geometric mean "
+        f"speed-up is **{mean}**. The lowest is {cell('speed_up', worst['speed_up'])}, on "
+        f"{worst['workload']}."
+    )
+
+
+def our_costs(rows):
+    """What each fit costs us, beside its time."""
+    fields = "workload", "passes", "bare_reads", "extra_MB", "one_thread_seconds", "span_bound"
+    ours = [row for row in rows if row["section"] in FITS and row["contender"] == OURS]
+    return [{field: row.get(field) for field in fields} for row in ours]
 
 
 def three_digits(number):
@@ -80,9 +115,9 @@ def cell(column, value):
         return f"{three_digits(value / size)} {unit}"
     if column == "rows_per_second":
         return f"{three_digits(value / 1e6)} M" if value >= 1e6 else three_digits(value)
-    if column in ("speed_up", "aim"):
+    if column in ("speed_up", "span_bound", "time_ratio"):
         return f"{three_digits(value)}x"
-    if column == "gap":
+    if column.endswith("gap"):
         return f"{max(value, 0):.0e}"
     if column == "extra_share_of_X":
         return f"{value:.1%}"
@@ -120,26 +155,25 @@ def markdown(run, charts):
     """`charts` maps a section's title to its image's relative path."""
     rows = records(run)
     ratios = speed_ups(rows)
-    parts = [machine_summary(run)]
-    if headline := [row["speed_up"] for row in ratios if row["section"] == HEADLINE]:
-        mean = cell("speed_up", statistics.geometric_mean(headline))
-        parts.append(f"The geometric mean speed-up over the {len(headline)} fits is **{mean}**.")
-    lost = [row for row in ratios if row["verdict"]]
-    parts += ["## Cases that we lose or that miss their aim", table(lost)]
-    sections = grouped(rows, "section")
-    for (section,) in sorted(sections, key=lambda key: key != (HEADLINE,)):
-        parts.append(f"## {section}")
-        if section in charts:
-            parts.append(f"![{section}]({charts[section]})")
-        details = table(sections[section,])
-        if section_ratios := [row for row in ratios if row["section"] == section]:
-            parts.append(table(section_ratios))
-        if section_ratios or section in charts:
-            details = f"<details><summary>Every contender</summary>\n\n{details}\n\n</details>"
-        parts.append(details)
+    parts = [machine_summary(run), headline(ratios)]
+    parts += [f"![Speed-up by workload]({charts[HEADLINE]})"] if HEADLINE in charts else []
+    parts += ["## Cases that we lose", table([row for row in ratios if row["speed_up"] < 1])]
+    sections = dict.fromkeys([*FITS, OUR_COSTS, *(row["section"] for row in rows)])
+    for section in sections:
+        own = [row for row in ratios if row["section"] == section]
+        compared = {row["workload"] for row in own}
+        others = [r for r in rows if r["section"] == section and r["workload"] not in compared]
+        if section == OUR_COSTS:
+            shown = [table(costs)] if (costs := our_costs(rows)) else []
+        elif section == CONVERGENCE and section in charts:
+            shown = [f"![{section}]({charts[section]})"]
+        else:
+            shown = [table(some) for some in (own, others) if some]
+        parts += [f"## {section}", *shown] if shown else []
     skipped = [
         {"benchmark": f"`{name.split('::')[-1]}`", "reason": reason}
         for name, reason in run["skipped"].items()
         if reason != NOT_APPLICABLE
     ]
-    return "\n\n".join([*parts, "## Not timed", table(skipped)])
+    parts += ["## Not timed", table(skipped)] if skipped else []
+    return "\n\n".join(filter(None, parts))

@@ -3,20 +3,23 @@
 import pytest
 
 from bench import baselines, peers, real_data
-from bench.contests import no_warnings, require, time_fit, time_ours, time_peer
+from bench.arena import stated_winners
+from bench.contests import no_warnings, note_span_bound, require, time_fit, time_ours, time_peer
 from bench.problem import Solution
-from bench.tables import NOT_APPLICABLE
+from bench.tables import DEFAULTS, NOT_APPLICABLE
 from bench.workloads import WORKLOADS, Workload
 
 BASELINE_EPOCHS = 20
 
 
-def contenders_of(workload, profile):
+def contenders_of(workload, profile, search):
     if profile == "tiny":
         return ["ours", "defaults", "numpy"] if workload.name == "tall" else ["ours"]
     if workload.unsorted:
         return ["ours", "fastest_peer"]
-    return ["ours", *(peers.PEERS if profile == "full" else ["scikit-learn"]), "defaults", "numpy"]
+    names = [winner.peer for winner in stated_winners(workload, profile, search)]
+    names = names or (peers.PEERS if profile == "full" else ["scikit-learn"])
+    return ["ours", *names, "defaults"] + ["numpy"] * (not workload.is_heavy)
 
 
 def pytest_generate_tests(metafunc):
@@ -34,7 +37,7 @@ def pytest_generate_tests(metafunc):
     cases = [
         pytest.param(w, name, id=f"{w.name}-{name}", marks=pytest.mark.profiles(*w.profiles))
         for w in workloads
-        for name in contenders_of(w, profile)
+        for name in contenders_of(w, profile, option.search)
     ]
     metafunc.parametrize(("workload", "contender"), cases)
 
@@ -44,6 +47,11 @@ def test_fit(record, arena_of, workload, contender):
     record.note(section=workload.section)
     if contender == "ours":
         time_ours(record, arena)
+        if not workload.unsorted:
+            note_span_bound(record, arena)
+            record.note(
+                limits=workload.most_bare_reads and {"bare_reads": workload.most_bare_reads}
+            )
     elif contender == "fastest_peer":
         time_peer(record, arena, "any")
     elif contender in peers.PEERS:
@@ -73,7 +81,7 @@ def time_reference(record, arena, contender):
         return baselines.gradient_descent(problem, BASELINE_EPOCHS)
 
     name, fit = {
-        "defaults": ("scikit-learn defaults", at_defaults),
+        "defaults": (DEFAULTS, at_defaults),
         "numpy": ("NumPy gradient descent", in_numpy),
     }[contender]
     with no_warnings():

@@ -30,7 +30,7 @@ def serve(connection, solver, problem_path, scratch):
             tol = connection.recv()
             start = time.perf_counter()
             solution = fit(tol)
-            connection.send((time.perf_counter() - start, solution))
+            connection.send((solution.seconds or time.perf_counter() - start, solution))
     except Exception as error:
         connection.send(RuntimeError(f"{type(error).__name__}: {error}"[:200]))
         sys.exit(1)

@@ -2,20 +2,33 @@
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def install(folder, *requirements):
+def pythons():
+    """The interpreters at hand, by their minor version."""
+    folders = [*os.get_exec_path(), *Path.home().glob(".pyenv/versions/*/bin")]
+    found = {
+        int(match[1]): path
+        for folder in folders
+        if Path(folder).name != "shims"  # pyenv lists there even versions that are not active
+        for path in Path(folder).glob("python3.*")
+        if (match := re.fullmatch(r"python3\.(\d+)", path.name))
+    }
+    return found | {sys.version_info.minor: Path(sys.executable)}
+
+
+def install(folder, *requirements, base=sys.executable):
     """Return the Python of the environment in `folder`, with these pip arguments installed."""
     environment = ROOT / folder
     python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not python.exists():
-        venv.create(environment, with_pip=True, clear=True)
+        subprocess.run([base, "-m", "venv", "--clear", environment], check=True)
     wanted = (ROOT / "pyproject.toml").read_bytes() + repr((ROOT, requirements)).encode()
     stamp = environment / f"installed-{hashlib.sha256(wanted).hexdigest()[:16]}"
     if not stamp.exists():

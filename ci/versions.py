@@ -3,25 +3,10 @@
 oldest: the lower bound of each run-time dependency. newest: the newest Python at hand.
 """
 
-import os
-import re
 import sys
 import tomllib
-from pathlib import Path
 
-from environment import ROOT, install, run
-
-
-def newest_python():
-    folders = [*os.get_exec_path(), *Path.home().glob(".pyenv/versions/*/bin")]
-    found = [
-        (int(match[1]), path)
-        for folder in folders
-        if Path(folder).name != "shims"  # pyenv lists there even versions that are not active
-        for path in Path(folder).glob("python3.*")
-        if (match := re.fullmatch(r"python3\.(\d+)", path.name))
-    ]
-    return max([*found, (sys.version_info.minor, Path(sys.executable))])
+from environment import ROOT, install, pythons, run
 
 
 def main(which, *arguments):
@@ -30,7 +15,7 @@ def main(which, *arguments):
         project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
         pins = [requirement.replace(">=", "==") for requirement in project["dependencies"]]
     else:
-        minor, python = newest_python()
+        minor, python = max(pythons().items())
         if minor > sys.version_info.minor:
             return run(python, __file__, which, *arguments)
     python = install(f".venv-{which}", *pins, "--editable", ".[test]")
