@@ -18,7 +18,7 @@ READ_COST = 25  # fetching and decoding rows, in passes over the same rows in me
 VALUE_COST = 3  # one value of an element-wise loop
 SOFTMAX_ROW_COST = 40  # one row of a softmax, beside its values
 SCALED_ROW_COST = 8  # one row of coefficients under a diagonal model, beside its values
-PART_SUM_COST = 100  # the least work for each value of a part's own sums, which must be added up
+PART_SUM_COST = 25  # the least work for each value of a part's own sums, which must be added up
 BATCH_COST = 8 * CALL_COST  # the Python around one step of SGD
 STEP_COST = 500  # a compiled step of SGD, beside its rows
 SCATTERED_PASSES = 12  # an epoch of compiled steps, in passes: its rows are out of order
@@ -27,6 +27,8 @@ SCATTERED_PASSES = 12  # an epoch of compiled steps, in passes: its rows are out
 SMALL_DATA = 1 << 17  # values of X, up to which nothing is compiled
 SPARSE_VALUE = 6  # dense values that take as long as one of a sparse matrix
 SPARSE_CALL = 50_000  # and as long as SciPy's Python around one product
+BATCH_PART_COST = 30_000  # the least work that is worth a part of a batch, between two waits
+LEAST_ASCENT_COST = 20 * CALL_COST  # of a pass. Below it, dual ascent would not repay its set-up
 
 # Linear algebra
 FACTOR_CALL_COST = 100_000  # the Python around one factorisation

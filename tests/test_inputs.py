@@ -39,6 +39,8 @@ FORMS = {
     "reversed": lambda X: X[::-1].copy()[::-1],
     "big-endian": lambda X: X.astype(">f8"),
     "float16": lambda X: X.astype(np.float16),
+    "float16, column-major": lambda X: np.asfortranarray(X, np.float16),
+    "float16, every other column": lambda X: X.astype(np.float16).repeat(2, axis=1)[:, ::2],
     "int8": lambda X: X.astype(np.int8),
     "int64, column-major": lambda X: np.asfortranarray(X, np.int64),
     "masked": np.ma.masked_invalid,
@@ -160,3 +162,16 @@ def test_a_nearly_constant_sparse_column_with_gaps_and_repeats_fits_as_dense():
         errors = (m.summary(Z, y, cov_type="HC0").std_err for m, Z in ((model, form), (dense, X)))
         np.testing.assert_allclose(*errors, rtol=1e-4)
         np.testing.assert_array_equal(form.data, given)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_float16_is_read_where_it_lies(order):
+    X, y = make_data(100_000, 40)
+    X = np.asarray(X, np.float16, order)
+    expected = LogisticRegression().fit(X, y).predict_proba(X.astype(np.float32))
+    tracemalloc.start()
+    model = LogisticRegression().fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes and model.coef_.dtype == np.float32 and gap(model, X, y) <= 1e-6
+    np.testing.assert_allclose(model.predict_proba(X), expected, rtol=1e-6)

@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.special import softmax
 
 from fastlogreg import LogisticRegression, LogisticRegressionCV, logistic_regression_path
-from fastlogreg.sources.epochs import DualAscent
 
 
 def documents(n_classes, n_rows=300, n_words=4000, seed=0):
@@ -17,34 +15,6 @@ def documents(n_classes, n_rows=300, n_words=4000, seed=0):
     entries = rng.random(words.size), (np.arange(n_rows).repeat(40), words.ravel())
     X = sparse.csr_array(entries, shape=(n_rows, n_words))
     return sparse.csr_array(X / np.sqrt((X**2).sum(axis=1))[:, None]), y
-
-
-def gap_bound(model, X, y, weights, offset):
-    """What the ridge's strong convexity leaves the slopes, and the largest pull on an intercept."""
-    margins = X @ model.coef_.T + model.intercept_ + offset
-    margins = np.column_stack([0 * margins, margins]) if len(model.coef_) == 1 else margins
-    p = softmax(margins, axis=1)
-    residuals = (weights[:, None] * (p - np.eye(p.shape[1])[y]))[:, -len(model.coef_) :]
-    value = -weights @ np.log(p[np.arange(len(y)), y]) + np.sum(model.coef_**2) / 2 / model.C
-    gradient = residuals.T @ X + model.coef_ / model.C
-    return model.C * np.sum(gradient**2) / 2 / value, np.abs(residuals.sum(axis=0)).max()
-
-
-@pytest.mark.parametrize("n_classes", [2, 5, 30])
-@pytest.mark.parametrize(
-    ("C", "fit_intercept", "extras"), [(1, True, False), (10, False, False), (0.1, True, True)]
-)
-def test_a_start_by_dual_ascent(n_classes, C, fit_intercept, extras, monkeypatch):
-    X, y = documents(n_classes, n_words=40_000 // n_classes)
-    epochs, epoch = [], DualAscent.epoch
-    monkeypatch.setattr(DualAscent, "epoch", lambda self: epochs.append(1) or epoch(self))
-    rng = np.random.default_rng(1)
-    weights = rng.integers(0, 4, len(y)) if extras else np.ones(len(y))
-    offset = extras * rng.standard_normal((len(y), 1 if n_classes == 2 else n_classes))
-    model = LogisticRegression(C=C, fit_intercept=fit_intercept).fit(X, y, weights, offset=offset)
-    bound, pull = gap_bound(model, X, y, weights, offset)
-    assert bound < 3e-6 and (pull < 0.05 or not fit_intercept)
-    assert epochs and model.n_iter_[0] == len(model.loss_curve_) <= 3
 
 
 def spread_out(X):

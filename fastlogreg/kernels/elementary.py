@@ -77,7 +77,7 @@ def _power_of_two(typing_context: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def _exponent(typing_context: Any, vector: Any) -> Any:
+def exponent(typing_context: Any, vector: Any) -> Any:
     """The whole k that brings a positive, normal x / 2**k between sqrt(1/2) and sqrt(2)."""
     integers, mantissa, _ = _format(vector)
 
@@ -126,7 +126,7 @@ def _log_reduced(f: Any, k: Any) -> Any:
 @inlined
 def log1p(x: Any) -> Any:
     """log(1 + x) for -1 < x < 1e30."""
-    k = _exponent(1.0 + x)
+    k = exponent(1.0 + x)
     unit = _power_of_two(0.0 - k)
     return _log_reduced(x * unit + (unit - 1.0), k)
 
@@ -136,7 +136,7 @@ def log(x: Any) -> Any:
     """The natural logarithm over the whole float range, with NumPy's special values."""
     shift = where(x < _smallest_normal(x), splat(64.0, x), 0.0)
     normal = x * _power_of_two(shift)
-    k = _exponent(normal)
+    k = exponent(normal)
     result = _log_reduced(_scale(normal, 0.0 - k) - 1.0, k - shift)
     result = where(magnitude(x) < math.inf, result, x)
     return where(x < 0.0, math.nan, where(x == 0.0, -math.inf, result))

@@ -14,6 +14,7 @@ from .runtime.memory import CACHE_LINE, add_to, address_of, at, load, prefetch, 
 from .runtime.simd import lanes, splat
 from .tiles import GRADIENT, SQUARES, Tile
 
+CACHED = 1 << 17  # columns whose coefficients of one score need no prefetching
 GROUP = 3  # vectors of scores that one reading of a row serves
 
 
@@ -36,8 +37,8 @@ def _term(X: Sparse, entry: int, packed: Any) -> float:
 
 @inlined
 def _fetch_ahead(X: Sparse, entry: int, packed: Any, k: int, count: int) -> None:
-    """With many scores the coefficients outgrow the cache, and rare columns would stall."""
-    address = address_of(packed, (at(X.indices, min(entry + 24, len(X.indices) - 1)), k))
+    """Many coefficients outgrow the cache, and rare columns would stall."""
+    address = address_of(packed, (at(X.indices, min(entry + 32, len(X.indices) - 1)), k))
     prefetch(address)
     if count > 8:
         prefetch(address + CACHE_LINE)
@@ -62,6 +63,9 @@ def add_sparse_margins(
         if n_scores == 1:
             even = odd = 0.0  # two chains of additions overlap
             for entry in range(start, stop - 1, 2):
+                if len(packed) > CACHED:
+                    _fetch_ahead(X, entry, packed, 0, 1)
+                    _fetch_ahead(X, entry + 1, packed, 0, 1)
                 even += _term(X, entry, packed)
                 odd += _term(X, entry + 1, packed)
             if (stop - start) % 2:
@@ -87,29 +91,44 @@ def add_sparse_margins(
 
 
 @inlined
-def _value(X: Sparse, entry: int, squared: bool) -> float:
-    value = np.float64(at(X.data, entry))
-    return value * value if squared else value
+def _value(X: Sparse, entry: int, squared: bool, scales: Any) -> float:
+    if scales is not None:
+        return at(X.data, entry) * at(scales, at(X.indices, entry))
+    else:  # which lets Numba drop the other branch
+        value = np.float64(at(X.data, entry))
+        return value * value if squared else value
 
 
 @tiles.add_columns.register(Sparse)
 def add_sparse_columns(X: Sparse, tile: Tile, count: int, n_scores: int, out: Any) -> None:
     for moment in range(len(out)):
         factors = tile.residuals if moment == GRADIENT else tile.curvatures
-        _add_moment(X, tile, count, n_scores, factors, moment == SQUARES, out[moment])
+        add_rows(X, tile, count, n_scores, factors, moment == SQUARES, None, out[moment])
 
 
 @inlined
-def _add_moment(
-    X: Sparse, tile: Tile, count: int, n_scores: int, factors: Any, squared: bool, packed: Any
+def add_rows(
+    X: Sparse,
+    tile: Tile,
+    count: int,
+    n_scores: int,
+    factors: Any,
+    squared: bool,
+    scales: Any,
+    packed: Any,
 ) -> None:
+    """Add each row, or its squares, times its factors and any `scales` of the columns."""
     step = lanes(packed)
     for i in range(count):
         start, stop = entries(tile, i)
         if n_scores == 1:
             factor = at(factors, (0, i))
             for entry in range(start, stop):
-                add_to(packed, (at(X.indices, entry), 0), _value(X, entry, squared) * factor)
+                if len(packed) > CACHED:
+                    _fetch_ahead(X, entry, packed, 0, 1)
+                add_to(
+                    packed, (at(X.indices, entry), 0), _value(X, entry, squared, scales) * factor
+                )
             continue
         for k in range(n_scores):
             store(tile.scores, (0, k), at(factors, (k, i)))
@@ -118,7 +137,7 @@ def _add_moment(
             b, c = load(tile.scores, (0, k + step)), load(tile.scores, (0, k + 2 * step))
             for entry in range(start, stop):
                 _fetch_ahead(X, entry, packed, k, min(left, GROUP * step))
-                column, value = at(X.indices, entry), _value(X, entry, squared)
+                column, value = at(X.indices, entry), _value(X, entry, squared, scales)
                 add_to(packed, (column, k), value * a)
                 if left > step:
                     add_to(packed, (column, k + step), value * b)

@@ -60,7 +60,7 @@ def new_tile(shape: TileShape, n_scores: int, centre: Any, with_gram: bool) -> T
         scratch(centre, shape.height if with_gram else 0, shape.width),
         scratch(np.int64(0), shape.n_indices, length),
         scratch(np.int64(0), shape.n_notes, length),
-        scratch(centre, 1, n_scores + SPAN),
+        scratch(centre, 1, n_scores + 2 * SPAN),
         scratch(centre, lines, length),
         scratch(centre, lines, length),
         scratch(centre, lines, length),

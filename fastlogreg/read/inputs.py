@@ -217,7 +217,7 @@ def _read_columns(
 def _readable(column: np.ndarray) -> np.ndarray:
     if column.dtype not in READABLE:
         return column.astype(FLOAT32 if column.dtype == np.float16 else FLOAT64)
-    return column if column.dtype.kind == "f" else np.ascontiguousarray(column)
+    return column if column.dtype in (FLOAT32, FLOAT64) else np.ascontiguousarray(column)
 
 
 def _numbers(values: Found, infer: bool, title: str) -> np.ndarray | None:
@@ -241,7 +241,7 @@ def _numbers(values: Found, infer: bool, title: str) -> np.ndarray | None:
 def _array_design(X: Any, schema: Schema) -> Design:
     matrix = as_matrix(X)
     matrix.names = schema.names  # type: ignore[assignment]
-    return Design(matrix, schema, FLOAT32 if X.dtype == FLOAT32 else FLOAT64)
+    return Design(matrix, schema, FLOAT32 if X.dtype in (np.float16, FLOAT32) else FLOAT64)
 
 
 def _table_design(
@@ -273,7 +273,7 @@ def _table_design(
     matrix = TableMatrix(list(numeric.values()), [category for category, _ in parts], n_rows)
     matrix.names = [j if schema.names is None else schema.names[j] for j in numeric]  # type: ignore[misc]
     dtypes = {column.dtype for column in numeric.values()}
-    dtype = FLOAT32 if dtypes and np.result_type(*dtypes) == FLOAT32 else FLOAT64
+    dtype = FLOAT32 if dtypes and np.result_type(*dtypes) in (np.float16, FLOAT32) else FLOAT64
     if not levels:
         return Design(matrix, schema, dtype)
     own = np.array([starts[j] for j in numeric], np.int64)

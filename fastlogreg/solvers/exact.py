@@ -6,7 +6,7 @@ from ..objective.function import Objective, Point
 from ..sources.source import Detail
 from . import curvature, newton, planning, starts, working_sets
 from .models import Model
-from .newton import Report, Solution
+from .newton import Report, Solution, Status
 from .stochastic import dual
 from .stopping import FINEST_IN_FLOAT32, Proved
 
@@ -32,8 +32,9 @@ def solve(
         point = starts.first_point(objective, start, Detail.SQUARES)
         return working_sets.solve(point, gap, max_iter, report, polishes=True)
     plan = planning.first_plan(objective)
-    if start is None and plan.detail == Detail.MEANS:
-        start = dual.start(objective, gap)
+    if model is None and _epochs_pay(objective, plan, max_iter):
+        warm = None if start is None else starts.first_point(objective, start, Detail.GRADIENT)
+        return by_epochs(objective, warm, gap, max_iter, report, dual.Options())
     if start is None:
         objective, start, model = starts.from_samples(objective, plan)
     entry = starts.enter(objective, objective.penalty.balance(start), model, plan, gap)
@@ -52,8 +53,34 @@ def resume(
             point = point.objective.evaluate(point.coefficients, Detail.SQUARES)
         return working_sets.solve(point, gap, max_iter, report, polishes=False)
     if model is None:
-        point, model = curvature.build(point, planning.first_plan(point.objective))
+        plan = planning.first_plan(point.objective)
+        if _epochs_pay(point.objective, plan, max_iter):
+            return by_epochs(point.objective, point, gap, max_iter, report, dual.Options())
+        point, model = curvature.build(point, plan)
     return newton.minimise(point, model, Proved(gap), max_iter, report)
+
+
+def _epochs_pay(objective: Objective, plan: planning.Plan, max_iter: int) -> bool:
+    return max_iter > 0 and plan.detail != Detail.HESSIAN and dual.pays(objective)
+
+
+@np.errstate(all="ignore")
+def by_epochs(
+    objective: Objective,
+    start: Point | None,
+    gap: float,
+    max_iter: int,
+    report: Report | None,
+    options: dual.Options,
+) -> Solution:
+    """Dual ascent, and Newton's method from where that stalls."""
+    first = dual.solve(objective, start, gap, max_iter, report, options)
+    if first.status != Status.STALLED:
+        return first
+    point = first.point if gap >= FINEST_IN_FLOAT32 else curvature.in_float64(first.point)
+    entry = curvature.build(point, planning.first_plan(point.objective))
+    rest = newton.minimise(*entry, Proved(gap), max_iter - first.n_iter, report)
+    return rest._replace(n_iter=first.n_iter + rest.n_iter)
 
 
 def _tidied(objective: Objective, start: np.ndarray) -> np.ndarray:

@@ -4,12 +4,14 @@ import copy
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ..costs import CALL_COST, PART_SUM_COST
 from ..kernels import passes
 from ..kernels.links import link_for
+from ..kernels.parts import add_parts
 from ..kernels.passes import Packed, Predict, Scan, Sum
 from ..kernels.products import BLOCK, SPAN, padded
 from ..kernels.runtime.memory import aligned_zeros
@@ -19,6 +21,7 @@ from .matrices import FLOAT32, FLOAT64, Matrix, SparseMatrix, golden_sequence
 from .source import Detail, Request, Source, Sums, T
 
 PARTS_BUDGET = 1 << 23  # float64 values that all parts' sums may take together
+BUDGET_COST = 20  # or one for so many cycles of a pass, if that is more
 _ROW_ZERO = read_only(np.zeros(1, np.int64))
 _NO_LABELS = read_only(np.empty(0, np.uint8))
 _NO_WEIGHTS = read_only(np.empty(0))
@@ -125,7 +128,7 @@ class Block(Source):
             np.empty(0, np.intp),
             np.zeros(count_parts(cost)),
         )
-        _run_scan(job, cost, self.n_threads)
+        run_scan(job, cost, self.n_threads)
         return job.values
 
     def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
@@ -185,6 +188,11 @@ class Block(Source):
         layout = self.matrix.about(centre).layout
         return Scan(layout, padded_centre, shape, self._starts, self._run, 0, self.n_rows, n_parts)
 
+    def count_summing_parts(self, cost: float, size: int) -> int:
+        """Each has `size` sums of its own, which must stay small beside its work and beside X."""
+        budget = max(PARTS_BUDGET, min(self.pass_cost / BUDGET_COST, 8 * PARTS_BUDGET))
+        return count_parts(cost, max(2, min(cost / PART_SUM_COST, budget) / size))
+
     def sums(self, request: Request) -> Sums:
         coefficients, centre, precision, detail, direction = request
         matrix, n_scores, link, targets = (
@@ -201,8 +209,7 @@ class Block(Source):
         gram_shape = (n_grams, 1 + padded(self.n_head + 1, BLOCK), padded(self.n_columns + 1, SPAN))
         size = math.prod(columns_shape) + math.prod(gram_shape)
         cost = self.pass_cost - CALL_COST + n_grams * self.gram_cost
-        # Each part's sums must be zeroed and added up, which should stay small beside its work.
-        n_parts = count_parts(cost, max(2, min(cost / (PART_SUM_COST * size), PARTS_BUDGET / size)))
+        n_parts = self.count_summing_parts(cost, size)
         job = Sum(
             self.scan(centre, precision, n_scores, n_grams, n_parts),
             link,
@@ -216,15 +223,15 @@ class Block(Source):
             _SQUARES.get(detail, passes.BY_CURVATURE),
             _NO_FALLS[precision] if direction is None else np.zeros((n_parts, 2, SPAN), precision),
         )
-        _run_scan(job, cost, self.n_threads)
+        run_scan(job, cost, self.n_threads)
         return self._collect(job, n_grams)
 
     def _collect(self, job: Sum, n_grams: int) -> Sums:
         n_scores, d, head = job.link.n_scores, self.n_columns, self.n_head
-        totals = _add_parts(job.totals)
+        totals = add_parts(job.totals, self.n_threads)
         by_score = totals[passes.RESIDUALS :]
         moments = np.empty((job.columns.shape[1], 1 + d, n_scores))
-        moments[:, 1:] = self.matrix.unpack(_add_parts(job.columns), n_scores)
+        moments[:, 1:] = self.matrix.unpack(add_parts(job.columns, self.n_threads), n_scores)
         moments[0, 0], moments[1:, 0] = by_score[:n_scores], by_score[n_scores : 2 * n_scores]
         sums = Sums(float(totals[passes.WEIGHT]), float(totals[passes.LOSS]), *moments)
         if job.squares == passes.BY_WEIGHT:
@@ -233,7 +240,7 @@ class Block(Source):
             sums.falls = job.falls.max(axis=(0, 2)).astype(FLOAT64)
         if n_grams:
             sums.pairs = by_score[2 * n_scores : 2 * n_scores + n_grams]
-            upper = _add_parts(job.grams)
+            upper = add_parts(job.grams, self.n_threads)
             grams = sums.grams = np.empty((len(upper), 1 + head, 1 + d))
             grams[:, 0, 0] = sums.pairs
             grams[:, :, 1:] = upper[:, : 1 + head, :d]
@@ -266,13 +273,7 @@ def _below_diagonal(size: int) -> np.ndarray:
     return np.tri(size, k=-1, dtype=bool)
 
 
-def _add_parts(parts: np.ndarray) -> np.ndarray:
-    if len(parts) == 2:  # few parts are large ones, which should not be copied
-        parts[0] += parts[1]
-    return parts[0] if len(parts) <= 2 else parts.sum(axis=0)
-
-
-def _run_scan(job: Sum | Predict, cost: float, n_threads: int | None) -> None:
+def run_scan(job: Any, cost: float, n_threads: int | None) -> None:
     ranges = launches(job.scan.end, cost)
     for begin, end in ranges:
         if len(ranges) > 1:
@@ -309,7 +310,7 @@ def predict(
         np.empty(n_rows - n_values, np.intp),
         np.zeros(n_parts),
     )
-    _run_scan(job, cost, n_threads)
+    run_scan(job, cost, n_threads)
     if not math.isfinite(sum(job.checksums.tolist())):
         matrix.check_finite()
     return job.classes if output == passes.CLASSES else job.values

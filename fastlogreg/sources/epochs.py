@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from ..costs import SCATTERED_PASSES, STEP_COST
-from ..kernels import dual
 from ..kernels.epoch import Epoch, State
 from ..kernels.runtime.memory import aligned_zeros
 from ..kernels.runtime.parallel import launches, run
@@ -82,41 +81,3 @@ def take_steps(
         part = scan._replace(begin=first * batch_size, end=min(last * batch_size, block.n_rows))
         run(Epoch(part, *parts, *rates, last == n_steps))
     return np.vstack([model.intercepts, slopes])
-
-
-def typical_squared_length(block: Block) -> float:
-    """Of a sparse row, from some of the entries. Infinite for other layouts."""
-    if not isinstance(block.matrix, SparseMatrix):
-        return math.inf
-    data, _, indptr = block.matrix.layout
-    values = data[: indptr[-1] : indptr[-1] // 50_000 | 1].astype(FLOAT64)
-    return float(values @ values) / max(len(values), 1) * int(indptr[-1]) / block.matrix.n_rows
-
-
-class DualAscent:
-    """Epochs of `kernels.dual` on a block of sparse rows, from a model with no slopes."""
-
-    def __init__(self, block: Block, start: np.ndarray, rate: float, intercept_rate: float) -> None:
-        self._block, self._rates = block, (rate, intercept_rate)
-        self._model = pack(block.matrix, start, FLOAT64)
-        self._guesses = np.zeros((block.n_rows, block.n_scores))
-        self._rng = np.random.default_rng(0)
-
-    def epoch(self) -> tuple[float, float]:
-        """The rows' loss and the gap that they show, both as sums."""
-        block = Order(self._block, 4, 4, self._rng).batch(0, self._block.n_rows)
-        scan, model = (
-            block.scan(np.zeros(block.n_columns), FLOAT64, block.n_scores, 0, 1),
-            self._model,
-        )
-        totals = np.zeros(2)
-        state = model, model.packed[None], self._guesses, *self._rates, totals
-        for begin, end in launches(block.n_rows, 2 * block.pass_cost):
-            run(dual.Ascend(scan._replace(begin=begin, end=end), block.link, block.targets, *state))
-        # Free intercepts need residuals that sum to zero: a step of the method of multipliers.
-        model.intercepts[:] -= self._rates[1] * self._guesses.sum(axis=0)
-        return totals[dual.LOSS], totals[dual.GAP]
-
-    def coefficients(self) -> np.ndarray:
-        slopes = self._block.matrix.unpack(self._model.packed, self._block.n_scores)
-        return np.vstack([self._model.intercepts, slopes])

@@ -11,7 +11,7 @@ from scipy import sparse
 from .. import costs
 from ..kernels.products import BLOCK, SPAN, padded
 from ..kernels.rows import Rows
-from ..kernels.runtime.memory import COLUMN_DTYPES
+from ..kernels.runtime.memory import COLUMN_DTYPES, HALF
 from ..kernels.runtime.parallel import read_only
 from ..kernels.sparse import Sparse
 from ..kernels.table import ITEMSIZE, NOTES, STEP, Table
@@ -134,6 +134,7 @@ class RowMatrix(Matrix):
             positions = read_only(
                 step * (np.arange(self.n_columns) if columns is None else columns)
             )
+        values = values.view(HALF) if values.dtype == np.float16 else values
         self.layout = Rows(read_only(values), stride, self.n_columns, positions)
 
     def tile_shape(self, precision: np.dtype, n_scores: int, n_grams: int, run: int) -> TileShape:

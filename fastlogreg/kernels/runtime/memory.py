@@ -14,13 +14,25 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from .simd import HAS_MASKS, INT32, Vector, call_llvm, emit, lanes_below, llvm_name, vector_like
+from .simd import (
+    HAS_HALVES,
+    HAS_MASKS,
+    INT32,
+    Vector,
+    call_llvm,
+    emit,
+    lanes_below,
+    llvm_name,
+    vector_like,
+)
 
 CACHE_LINE = 64
 # What `load_column` reads; a column's kind is its place here.
 COLUMN_DTYPES = [
-    np.dtype(code) for code in ["f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"]
+    np.dtype(code)
+    for code in ["f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", *["f2"] * HAS_HALVES]
 ]
+HALF = np.dtype([("half", "u2")])  # Numba has no float16, so kernels get such arrays as this
 _BYTES = ir.IntType(8).as_pointer()
 
 
@@ -50,6 +62,10 @@ def _address(context: Any, builder: Any, kinds: Any, array: Any, index: Any, spa
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
     result = ir.VectorType(context.get_value_type(target), value.type.count)
+    if isinstance(source, types.Record):
+        value = builder.bitcast(value, ir.VectorType(ir.HalfType(), result.count))
+        value = builder.fpext(value, ir.VectorType(ir.FloatType(), result.count))
+        source = types.float32
     if isinstance(source, types.Float):
         if isinstance(target, types.Integer):
             return builder.fptosi(value, result)
@@ -67,6 +83,7 @@ def _read(
     context: Any, builder: Any, pointer: Any, dtype: Any, lanes: int, count: Any, fill: Any = None
 ) -> Any:
     """`lanes` values. Those past `count` (None for no limit) are not read, but zero or `fill`."""
+    dtype = types.uint16 if isinstance(dtype, types.Record) else dtype
     stored = ir.VectorType(context.get_value_type(dtype), lanes)
     pointer = builder.bitcast(pointer, stored.as_pointer())
     if count is None:
@@ -93,9 +110,14 @@ def at(typing_context: Any, array: Any, index: Any) -> Any:
     """`array[index]`, without Numba's test for a negative index."""
 
     def body(context: Any, builder: Any, values: Any, place: Any) -> Any:
-        return builder.load(_address(context, builder, (array, index), values, place, 1), align=1)
+        pointer = _address(context, builder, (array, index), values, place, 1)
+        if not half:
+            return builder.load(pointer, align=1)
+        value = builder.load(builder.bitcast(pointer, ir.HalfType().as_pointer()), align=1)
+        return builder.fpext(value, ir.FloatType())
 
-    return emit(array.dtype, (array, index), body)
+    half = isinstance(array.dtype, types.Record)
+    return emit(types.float32 if half else array.dtype, (array, index), body)
 
 
 @intrinsic
@@ -138,7 +160,8 @@ def load_column(typing_context: Any, address: Any, kind: Any, count: Any, like: 
         done = builder.append_basic_block()
         pointer = builder.inttoptr(start, _BYTES)
         switch = builder.switch(code, done)
-        for case, dtype in enumerate(map(from_dtype, COLUMN_DTYPES)):
+        for case, column_dtype in enumerate(COLUMN_DTYPES):
+            dtype = from_dtype(HALF if column_dtype == np.float16 else column_dtype)
             builder.position_at_end(builder.append_basic_block())
             switch.add_case(case, builder.block)
             stored = _read(context, builder, pointer, dtype, vector.lanes, limit)

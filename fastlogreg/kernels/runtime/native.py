@@ -28,7 +28,7 @@ def peek(typing_context: Any, address: Any) -> Any:
     """The int64 at a raw address, which another thread may be writing."""
 
     def body(context: Any, builder: Any, place: Any) -> Any:
-        return builder.load_atomic(_word_at(builder, place), "monotonic", 8)
+        return builder.load_atomic(_word_at(builder, place), "acquire", 8)
 
     return emit(types.int64, (types.int64,), body)
 
@@ -48,7 +48,7 @@ def increment(typing_context: Any, address: Any) -> Any:
     """Add 1 to the int64 at a raw address and return what was there, in one step."""
 
     def body(context: Any, builder: Any, place: Any) -> Any:
-        return builder.atomic_rmw("add", _word_at(builder, place), _WORD(1), "monotonic")
+        return builder.atomic_rmw("add", _word_at(builder, place), _WORD(1), "seq_cst")
 
     return emit(types.int64, (types.int64,), body)
 

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from ...costs import LAUNCH_COST, PART_COST
-from .compilation import OPTIONS, VariantCache, generic
+from ...costs import LAUNCH_COST, PART_COST, SPINS_BEFORE_YIELD
+from .compilation import OPTIONS, VariantCache, generic, kernel
 from .limits import allowed_threads
 from .limits import serial_blas as serial_blas
-from .native import c_function, call, increment, on_stack
+from .native import c_function, call, give_way, increment, on_stack, peek, rest
 from .pool import N_SEATS, Pool, write_entry_points
 
 MAX_PARTS = N_SEATS
@@ -29,6 +29,20 @@ def work(job: Any, queue: Any) -> None:
 
 
 next_part = increment
+
+
+@kernel
+def wait_for(counter: int, count: int) -> None:
+    """Until the int64 at a raw address reaches `count`, as other threads finish earlier parts.
+
+    Parts are taken in order, so those threads are at work, however few there are.
+    """
+    spins = 0
+    while peek(counter) < count:
+        rest()
+        spins += 1
+        if spins % SPINS_BEFORE_YIELD == 0:
+            give_way()
 
 
 @numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)

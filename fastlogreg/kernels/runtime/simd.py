@@ -17,6 +17,7 @@ from .compilation import TARGET
 _FEATURES = TARGET[2]
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
 HAS_MASKS = "+avx512bw" in _FEATURES  # loading part of a register is then as quick as all of it
+HAS_HALVES = "+f16c" in _FEATURES or "+fp-armv8" in _FEATURES  # an instruction widens float16
 INT32 = ir.IntType(32)
 
 

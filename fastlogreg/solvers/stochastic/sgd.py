@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ...objective.function import Objective
+from ...objective.function import Objective, Point
 from ...sources.block import Block
 from ...sources.source import Detail
 from .. import exact, planning, starts
 from ..newton import Report, Solution, Status
-from . import adaptive, textbook
+from . import adaptive, dual, textbook
 from .past import Past
 
 
@@ -42,9 +42,13 @@ def solve(
     rng = None if seed is None else np.random.default_rng(seed)
     if rate is not None:
         return _at_rate(objective, block, start, gap, max_iter, report, rate, batch_size, rng)
+    whole = planning.first_plan(objective).detail == Detail.HESSIAN
+    options = dual.Options(1, seed, None if whole else batch_size)
+    if not whole and dual.can_run(objective):
+        warm = None if start is None else starts.first_point(objective, start, Detail.GRADIENT)
+        return exact.by_epochs(objective, warm, gap, max_iter, report, options)
     if start is not None:  # small batches would only add noise to a warm start
         return exact.solve(objective, start, gap, max_iter, report)
-    whole = planning.first_plan(objective).detail == Detail.HESSIAN
     past = Past.empty(objective.null_model(), objective.centre, block.n_head if whole else None)
     past = adaptive.epoch(objective, block, past, batch_size, rng)
     # The last pass of a fit sums what its proof needs.
@@ -59,9 +63,22 @@ def solve(
     )
     if crowded and max_iter > 1:
         solution = exact.solve(objective, None, gap, max_iter - 1, report)
+    elif dual.can_run(objective):
+        solution = _by_hessian_proofs(point, gap, max_iter - 1, report, options)
     else:  # batches have grown to all rows, where a preconditioned step is Newton's
         solution = exact.resume(point, None, gap, max_iter - 1, report)
     return solution._replace(n_iter=solution.n_iter + 1)
+
+
+def _by_hessian_proofs(
+    point: Point, gap: float, max_iter: int, report: Report, options: dual.Options
+) -> Solution:
+    """Epochs of dual ascent, where a Hessian can prove the gap sooner than the ridge."""
+    proved = exact.resume(point, None, gap, 0)
+    if proved.status == Status.CONVERGED or not max_iter:
+        return proved
+    options = options._replace(prove=lambda later: exact.resume(later, None, gap, 0).certificate)
+    return exact.by_epochs(proved.point.objective, proved.point, gap, max_iter, report, options)
 
 
 def _at_rate(

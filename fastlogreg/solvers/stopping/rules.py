@@ -21,6 +21,11 @@ ACCURATE_SAMPLE = 25  # rows for each column, from which a step leaves under 6% 
 SETTLED = 0.02  # a change in margins that moves no probability by more than 0.005, at a gap of 1e-6
 
 
+def allowed_excess(point: Point, gap: float) -> float:
+    """A tenth is kept for rounding the coefficients to the user's dtype."""
+    return 0.9 * point.value * (gap := max(gap, FINEST)) / (1 + gap)
+
+
 class Rule(ABC):
     proves = False
     needs_hessian = False  # of all rows, at every point
@@ -112,8 +117,7 @@ class Proved(Rule):
     ) -> tuple[Verdict, Certificate]:
         if _is_vanishing(point):
             return Verdict.DONE, UNPROVED
-        # A tenth is kept for rounding the coefficients to the user's dtype.
-        allowed = 0.9 * point.value * (gap := max(self._gap, FINEST)) / (1 + gap)
+        allowed = allowed_excess(point, self._gap)
         certificate = certify(point, model, allowed, proposal, last)
         if certificate.excess <= allowed:
             return Verdict.DONE, certificate

@@ -1,0 +1,1 @@
+"""Epochs of dual ascent. `solvers/stochastic/dual.py` describes the method."""
