@@ -18,7 +18,7 @@ COMMANDS = ("quick", "full", "tiny", "sweep", "growth", "report")
 OWN_ENVIRONMENTS = {
     "adelie": ["adelie"],
     "snapml": ["snapml"],
-    "intelex": ["scikit-learn<1.10", "scikit-learn-intelex"],
+    "intelex": ["packaging", "scikit-learn<1.10", "scikit-learn-intelex"],
 }
 OLDER_PYTHONS = 11, 12
 

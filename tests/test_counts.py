@@ -190,7 +190,10 @@ def test_cross_validation_keeps_a_rows_counts_together(n_classes, scoring):
     X, counts = votes(120, n_classes)
     folds, rows = list(KFold(3).split(X)), counts.nonzero()[0]
     options = {"Cs": [1e-3, 1], "scoring": scoring, "tol": 1e-8, "use_legacy_attributes": False}
-    ours = LogisticRegressionCV(cv=folds, **options).fit_counts(X, counts)
+    ours = LogisticRegressionCV(cv=folds, **options)
+    weights = 1 + np.arange(len(X)) % 3
+    ours.fit_counts(X, counts, sample_weight=weights)
+    counts = counts * weights[:, None]
     folds = [[np.isin(rows, part) for part in fold] for fold in folds]
     expected = LogisticRegressionCV(cv=folds, **options).fit(*stacked(X, counts)[:3])
     assert_allclose(ours.scores_, expected.scores_, 1e-6)

@@ -63,7 +63,8 @@ def customers(values=TEXT, dtype="str", n_classes=2, missing=True):
 def assert_exported(model, X):
     pipeline = pickle.loads(pickle.dumps(model)).to_sklearn()
     pipeline = pickle.loads(pickle.dumps(pipeline))
-    with warnings.catch_warnings(action="error"):
+    # Old releases of scikit-learn cannot read the names of today's polars frames, and say so.
+    with warnings.catch_warnings(action="error" if VERSION >= (1, 10) else "ignore"):
         found = pipeline.predict_proba(X)
     assert_allclose(found, model.predict_proba(X), atol=1e-12)
     assert len(pipeline[:-1].get_feature_names_out()) == pipeline[-1].n_features_in_

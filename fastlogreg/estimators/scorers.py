@@ -118,12 +118,14 @@ def fold_scorer(
     known = {"labels": classes} if "labels" in open_arguments else {}
 
     def score(rows: np.ndarray, l1_ratio: float, models: np.ndarray) -> list[float]:
-        codes, weights = block.targets.labels[rows], {}
+        codes, counts = block.targets.labels[rows], None
         if block.has_counts:  # a scorer takes one weighted row for each count
             places, own = codes.nonzero()
-            rows, codes, weights = rows[places], own, {"sample_weight": codes[places, own]}
+            rows, codes, counts = rows[places], own, codes[places, own]
         test = take_rows({"X": X}, block.n_rows, rows)["X"], classes[codes]
-        arguments = known | take_rows(params, block.n_rows, rows) | weights
+        arguments = known | take_rows(params, block.n_rows, rows)
+        if counts is not None:
+            arguments["sample_weight"] = counts * np.asarray(arguments.get("sample_weight", 1))
         offset = block.targets.offsets[rows] if problem.has_offset else None
         fitted = (model_at(place, l1_ratio, values) for place, values in enumerate(models))
         with config_context(enable_metadata_routing=bool(known) or None):
