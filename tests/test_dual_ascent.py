@@ -14,6 +14,7 @@ from fastlogreg.solvers.stochastic import dual
 from fastlogreg.sources import ascent
 from fastlogreg.sources.source import Detail
 from tests.reference import gap, make_data
+from tests.test_counts import stacked
 from tests.test_wide_sparse import documents
 
 
@@ -63,6 +64,16 @@ def test_epochs_alone_prove_the_fit(layout, n_classes, C, fit_intercept, extras,
     model = LogisticRegression(C=C, fit_intercept=fit_intercept).fit(X, y, weights, offset=offset)
     assert_proved(model, dense, y, weights, offset)
     assert not newton_runs and model.n_iter_[0] == len(model.loss_curve_)
+
+
+@pytest.mark.parametrize(("layout", "n_classes"), [("rows", 5), ("sparse", 2)])
+def test_epochs_alone_prove_a_fit_of_counts(layout, n_classes, newton_runs):
+    X, dense, y = data_in(layout, n_classes)
+    rng, p = np.random.default_rng(1), (2 * np.eye(n_classes)[y] + 1) / (2 + n_classes)
+    counts = rng.multinomial(rng.zipf(2, len(y)) - 1, p)  # a few rows have most of them
+    model = LogisticRegression(C=0.1).fit_counts(X, counts)
+    assert_proved(model, *stacked(dense, counts))
+    assert not newton_runs
 
 
 @pytest.mark.parametrize("layout", ["rows", "sparse"])
