@@ -98,8 +98,9 @@ class TestWeightlessLevels:
 
     def test_a_stream_may_bring_unseen_levels_with_weights(self):
         model = LogisticRegression(solver="sgd").partial_fit(self.X[:30], self.y[:30], [0, 1])
-        with pytest.warns(UserWarning, match="did not see"):
-            model.partial_fit(self.X, self.y, sample_weight=1 - self.weights)
+        n_columns = model.coef_.size
+        model.partial_fit(self.X, self.y, sample_weight=1 - self.weights)
+        assert model.coef_.size > n_columns
 
 
 class TestPenaltyFactor:

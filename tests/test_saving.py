@@ -64,12 +64,15 @@ def test_released_formats_load_whole(path):
     )
     assert model.get_params().items() >= saved["parameters"].items()
     if "resumed_coef" in saved:
-        np.testing.assert_allclose(
-            model.partial_fit(X, saved["y"]).coef_, saved["resumed_coef"], rtol=1e-6
-        )
+        # An older release went on by another method, towards the same optimum.
+        is_current = path.parent.name == f"format-{saving.FORMAT_VERSION}"
+        resumed = model.partial_fit(X, saved["y"]).coef_
+        np.testing.assert_allclose(resumed, saved["resumed_coef"], 1e-6 if is_current else 1e-2)
 
 
-@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize(
+    "path", [path for path in SAVED if path.parent.name == "format-1"], ids=lambda path: path.stem
+)
 def test_released_formats_gain_what_is_new(path):
     model = pickle.loads(path.read_bytes())["model"]
     assert model.gap_ == np.inf
@@ -79,6 +82,14 @@ def test_released_formats_gain_what_is_new(path):
         np.testing.assert_array_equal(model.alpha_, 1 / model.C_)
         np.testing.assert_array_equal(model.alphas_, 1 / model.Cs_)
         assert model.to_sklearn().coef_.shape == model.coef_.shape
+
+
+@pytest.mark.parametrize("kind", ["categories", "softmax", "wide", "rate"])
+def test_other_streams_of_format_1_go_on(kind):
+    saved = pickle.loads((Path(__file__).parent / "saved" / "streams-1.pickle").read_bytes())[kind]
+    model, X, y = saved["model"], as_input(saved["X"]), saved["y"]
+    model.partial_fit(X, y)
+    np.testing.assert_allclose(model.predict_proba(X), saved["resumed_probabilities"], atol=0.03)
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))

@@ -321,18 +321,6 @@ def test_coefficients_set_by_hand_are_the_next_start(rate):
     np.testing.assert_allclose(model.partial_fit(X[:2], y[:2]).coef_, edited, atol=0.1)
 
 
-def test_the_first_call_fixes_the_levels():
-    X, _, y = data_in("table")
-    early = (X["kind"] != "e").to_numpy()
-    model = sgd().partial_fit(X[early], y[early], [0, 1])
-    assert model.coef_[0, -1] == 0 and model.coef_names_[-1] == "kind[e]"
-    assert model.partial_fit(X[~early], y[~early]).coef_[0, -1] != 0
-    text = X.astype({"kind": str})
-    model = sgd().partial_fit(text[early], y[early], [0, 1])
-    with pytest.warns(UserWarning, match="'e'"):
-        assert model.partial_fit(text, y).coef_names_[-1] == "kind[d]"
-
-
 def test_the_tutorials_last_fit_is_scikit_learns():
     X, y, new = [[8, 110], [5, 90]], [1, 0], [[7.2, 105]]
     tight = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..engine.settings import Settings
 from ..kernels import passes
 from ..read.counts import Counts
-from ..read.inputs import read_like, read_training
+from ..read.inputs import Design, read_like, read_training
 from ..read.labels import encode_labels
 from ..read.problem import Problem, from_public, in_memory
 from ..read.weights import checked_offsets, needed_offset
@@ -80,8 +80,11 @@ class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
         if is_elsewhere(X, y):
             return read_elsewhere(self, X, y, sample_weight, offset, drop_first, threads)
         design = read_training(X, self.categorical_features, drop_first)
-        labels = encode_labels(y, threads)
-        return in_memory(design, labels, sample_weight, self.class_weight, offset, threads)
+        labels, weights = encode_labels(y, threads), self._weights(sample_weight, design)
+        return in_memory(design, labels, weights, self.class_weight, offset, threads)
+
+    def _weights(self, sample_weight: Any, design: Design) -> Any:
+        return sample_weight
 
     def _check_multiclass(self, classes: np.ndarray) -> None:
         if len(classes) > 2 and (self.multi_class == "ovr" or self.solver == "liblinear"):

@@ -8,6 +8,7 @@ from sklearn import linear_model
 from sklearn.metrics import accuracy_score
 
 from ..engine.settings import Settings
+from ..engine.stream import placed
 from ..engine.training import train
 from ..notices import warn
 from ..read.problem import Problem, from_public
@@ -81,6 +82,9 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         A number gives textbook SGD: `w -= learning_rate * mean gradient`.
     shuffle : bool, default=True
         Whether SGD takes the rows in a new order each epoch.
+    half_life : float or None, default=None
+        With SGD, a row's weight halves each time that so many rows have come after it, so that
+        `partial_fit` follows a drift. None forgets nothing.
 
     Attributes
     ----------
@@ -161,6 +165,7 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         batch_size: int | str = "auto",
         learning_rate: float | str = "auto",
         shuffle: bool = True,
+        half_life: float | None = None,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -185,12 +190,13 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.shuffle = shuffle
+        self.half_life = half_life
 
     def _settings(self) -> Settings:
         shared = self._shared_settings()
         C, l1_ratio = strength_and_ratio(self)
-        for name in "learning_rate", "batch_size":
-            if not (shared.sgd or is_unset(getattr(self, name))):
+        for name in "learning_rate", "batch_size", "half_life":
+            if not (shared.sgd or (value := getattr(self, name)) is None or is_unset(value)):
                 warn(
                     f"{name} has no effect with solver={self.solver!r}, which takes exact Newton "
                     f"steps. Pass solver='sgd' to use it, or leave {name} at its default."
@@ -278,7 +284,8 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         progress = Progress(self, partial(self._describe, problem), data)
         fit = train(problem, settings, self._start(problem), progress)
         attributes = self._describe(problem, fit.coef, fit.intercept)
-        attributes["stream_state_"] = fit.stream_state
+        if fit.stream_state is not None:
+            attributes["stream_state_"] = placed(fit.stream_state, problem.places, problem.width)
         attributes["converged_"], attributes["gap_"] = fit.converged, fit.gap
         attributes["loss_curve_"] = progress.values
         attributes["n_iter_"] = np.array([fit.n_iter], np.int32)

@@ -80,6 +80,7 @@ RULES: dict[str, Rule] = {
     "batch_size": _either(_one_of("auto"), _integer(1)),
     "learning_rate": _either(_one_of("auto"), _POSITIVE),
     "shuffle": _BOOLEAN,
+    "half_life": _either(_NONE, _POSITIVE),
     "firth": _BOOLEAN,
     "refit": _BOOLEAN,
     "use_legacy_attributes": _or_placeholder(_either(_BOOLEAN, _one_of("auto"))),

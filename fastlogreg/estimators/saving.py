@@ -6,9 +6,11 @@ import inspect
 import math
 from typing import Any
 
+from ..engine.stream import from_format_1
+from .fitted import schema_of
 from .strengths import reciprocal
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "_fastlogreg_format"
 PACKAGE = "fastlogreg"
 
@@ -38,7 +40,8 @@ class Versioned:
                 f"up to {FORMAT_VERSION}. Upgrade fastlogreg."
             )
         vars(self).update(_added_since(type(self), state) | state)
-        del vars(self)[KEY]
+        if vars(self).pop(KEY) == 1 and "stream_state_" in state:
+            vars(self)["stream_state_"] = from_format_1(state["stream_state_"], schema_of(self))
 
 
 def _added_since(estimator: type, state: dict[str, Any]) -> dict[str, Any]:

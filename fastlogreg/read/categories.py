@@ -150,6 +150,17 @@ class Lookup:
                 places[number] = -1 if number in places else place
         return places
 
+    def extended(self, levels: list[Any], places: np.ndarray, most: int, held: bool) -> Lookup:
+        """With those that `find` gave no place, up to `most` in all. `held` keeps the first first.
+
+        Sorted levels stay sorted, as a fit on all the rows would have them.
+        """
+        new = without_respellings(levels[i] for i in np.flatnonzero(places < 0).tolist())
+        first, rest, new = self.levels[:held], self.levels[held:], new[: most - len(self.levels)]
+        if rest == sorted_levels(rest):
+            return Lookup(first + sorted_levels(rest + new))
+        return Lookup(first + ordered_levels(rest + new, declared=True))
+
     def unreported(self, levels: list[Any], places: np.ndarray) -> list[Any]:
         """Those that `find` gave no place, and that no warning has named yet."""
         if len(self.reported) >= MOST_REPORTED:

@@ -93,10 +93,12 @@ def read_like(
     drop_first: int = DropFirst.NONE,
     *,
     all_levels: bool = True,
+    most_levels: int = 0,
 ) -> Design:
     """Read X with a trained model's columns. `owner` names that model in messages.
 
     Without `all_levels`, only those that occur get a matrix column, so a few rows cost little.
+    A column takes on new levels until it has `most_levels`, and the design's schema has them.
     """
     if not schema.n_features and (design := _intercept_alone(X)):
         return design
@@ -113,6 +115,10 @@ def read_like(
             lookups[j] = Lookup(categories[j])
         present = as_levels(values.values)
         places = lookups[j].find(present)
+        if places.min() < 0 and len(categories[j]) < most_levels:
+            lookups[j] = lookups[j].extended(present, places, most_levels, bool(drop_first))
+            places, categories = lookups[j].find(present), categories | {j: lookups[j].levels}
+            schema = schema._replace(categories=categories)
         matched[j] = Matched(values, places)
         if places.min() < 0 and (levels := lookups[j].unreported(present, places)):
             unseen[j] = levels

@@ -32,6 +32,12 @@ def needed_offset(offset: Any, fitted_with_one: bool) -> None:
         )
 
 
+def aged(weights: Any, count: int, half_life: float) -> np.ndarray:
+    """The weights of rows in time order, each halved for every `half_life` rows that follow it."""
+    given, factors = checked_weights(weights, count), np.exp2(np.arange(1 - count, 1) / half_life)
+    return factors if given is None else given * factors
+
+
 def checked_offsets(offset: Any, n_rows: int, n_scores: int) -> np.ndarray | None:
     """Finite float64 offsets of shape (rows, scores)."""
     if offset is None:

@@ -1,0 +1,1 @@
+"""Learning from rows that go by once."""
