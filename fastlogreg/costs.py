@@ -30,6 +30,11 @@ SPARSE_CALL = 50_000  # and as long as SciPy's Python around one product
 BATCH_PART_COST = 30_000  # the least work that is worth a part of a batch, between two waits
 LEAST_ASCENT_COST = 20 * CALL_COST  # of a pass. Below it, dual ascent would not repay its set-up
 
+# Coordinate descent
+COLUMN_ENTRY_COST = 3  # reading one entry of a sparse column, with its row's value
+DENSE_ENTRY_COST = 0.3  # and of a dense column
+MARGIN_COST = 15  # the loss and derivatives of one margin
+
 # Linear algebra
 FACTOR_CALL_COST = 100_000  # the Python around one factorisation
 ENTRY_COST = 60  # assembling and copying one entry of a Hessian

@@ -64,7 +64,7 @@ def search(
     shape = len(folds), len(l1_ratios), len(Cs)
     coefficients = np.empty((*shape, *objective.shape))
     scores, n_iter = np.empty(shape), np.empty(shape, np.int32)
-    walkers = [Walker(settings._replace(l1_ratio=float(ratio)), Cs) for ratio in l1_ratios]
+    walkers = [Walker(problem, settings._replace(l1_ratio=float(ratio)), Cs) for ratio in l1_ratios]
     start = time.perf_counter()
     for f, (train, test) in enumerate(folds):
         fold = problem._replace(source=fold_of(problem.source, train))

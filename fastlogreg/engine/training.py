@@ -47,7 +47,8 @@ def solve(
 ) -> Solution:
     """Run the settings' solver from centred coefficients `start`."""
     if settings.max_iter == 0:
-        point = objective.evaluate_checked(np.zeros(objective.shape) if start is None else start)
+        start = np.zeros(objective.shape) if start is None else start
+        point = objective.evaluate_checked(objective.penalty.clipped(start))
         return Solution(point, Status.OUT_OF_ITERATIONS, 0)
     if settings.sgd:
         seed = sgd.draw_seed(settings.random_state) if settings.shuffle else None

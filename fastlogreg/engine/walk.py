@@ -7,13 +7,13 @@ import numpy as np
 
 from ..inference.separation import warn_if_separated
 from ..kernels.runtime.parallel import serial_blas
+from ..objective.bounds import bounded
 from ..objective.function import Objective
-from ..objective.penalty import elastic_net
 from ..read.problem import Problem
 from ..solvers import exact
 from ..solvers.newton import Solution, Status
 from ..solvers.stopping import FINEST, Certificate
-from .settings import Settings, objective_for, penalty_for
+from .settings import Settings, objective_for, penalty_for, without_empty_columns
 from .shortfall import warn_of_shortfall
 from .training import solve
 
@@ -21,18 +21,22 @@ from .training import solve
 @serial_blas()
 def narrowed(problem: Problem, settings: Settings, Cs: np.ndarray, n_walks: int = 1) -> Problem:
     """The same problem in fewer columns, where the fits to come repay the change."""
-    even_ridge = not settings.l1_ratio and settings.penalty_factor is None and Cs.max() < np.inf
+    uneven = settings.penalty_factor is not None or settings.standardize or settings.has_bounds
+    even_ridge = not (settings.l1_ratio or uneven) and Cs.max() < np.inf
     few_rows = problem.source.n_rows <= min(20 * len(Cs) * n_walks, 1000)
     # The basis is orthonormal only to some digits, which the finest gaps could feel.
     if even_ridge and few_rows and settings.gap > FINEST and not settings.sgd:
         problem = problem.in_span(settings.fit_intercept and settings.intercept_scaling is None)
-    return problem.without_empty_columns()
+    return without_empty_columns(problem, settings)
 
 
 class Walker:
     """Walks the same grid for one problem after another, such as folds, and learns as it goes."""
 
-    def __init__(self, settings: Settings, Cs: np.ndarray) -> None:
+    def __init__(self, whole: Problem, settings: Settings, Cs: np.ndarray) -> None:
+        """All folds share the penalty of the `whole` problem, and so its columns' scales."""
+        self._penalty = penalty_for(whole, settings._replace(C=1.0))
+        self._total_weight = whole.source.total_weight
         self.settings, self.Cs = settings, Cs
         self.order = np.argsort(Cs, kind="stable")
         self.worst_gap = 0.0
@@ -41,7 +45,7 @@ class Walker:
 
     def walk(self, problem: Problem, objective: Objective) -> Iterator[tuple[int, Solution, float]]:
         """Each place in the grid, its solution and its gap, from the strongest penalty on."""
-        unit = penalty_for(problem, self.settings._replace(C=1.0))
+        unit = self._penalty.scaled(self._total_weight / problem.source.total_weight)
         objective, last, trail = objective.on(problem.source), None, []
         for step, place in enumerate(self.order):
             last = self._solve(objective.with_penalty(unit.scaled(1 / self.Cs[place])), step, last)
@@ -70,7 +74,9 @@ class Walker:
             start = last.point.coefficients + guide - self._guide[step - 1][0]
             return exact.solve(objective, start, *limits, model=last.model)
         # Its gradient is known, so the first step costs no pass.
-        return exact.resume(last.point.under(objective.penalty), last.model, *limits)
+        return exact.resume(
+            last.point.under(objective.penalty), last.model, *limits, descent=last.descent
+        )
 
     @property
     def converged(self) -> bool:
@@ -88,11 +94,13 @@ class Walker:
 
 def _lasso_grid(problem: Problem, objective: Objective, settings: Settings, count: int) -> Any:
     """From the C at which the first coefficient enters. `objective` is that of C=1."""
-    l1 = objective.penalty.l1
-    barred = objective.with_penalty(elastic_net(np.where(l1 > 0, 1e200, 0), np.zeros_like(l1)))
-    null = exact.solve(barred, None, min(settings.gap, 1e-9), 100).point
-    penalised = l1[:, 0] > 0
-    steepest = float(np.max(np.abs(null.gradient[penalised]) / l1[penalised]))
+    penalty, penalised = objective.penalty, objective.penalty.l1[:, 0] > 0
+    l1, nearest = penalty.l1, penalty.clipped(np.zeros_like(penalty.l1))
+    held = bounded(penalty, *(np.where(l1 > 0, nearest, bound) for bound in penalty.bounds))
+    null = exact.solve(objective.with_penalty(held), None, min(settings.gap, 1e-9), 100).point
+    # Without L1, the excess is the part of the gradient that bounds leave free to act.
+    pulls = penalty.scaled(0).excess(null.coefficients, null.sums.gradient)
+    steepest = float(np.max(pulls[penalised] / l1[penalised], initial=0))
     # With more columns than rows, weak penalties only fit noise, and slowly.
     span = 1e4 if problem.source.n_rows > problem.width else 1e2
     return np.geomspace(1, span, count) * (1 - 1e-6) / (steepest or 1.0)
@@ -108,9 +116,9 @@ def fit_path(
     n_iter, gaps = np.empty(len(grid), np.int32), np.empty(len(grid))
     problem = narrowed(problem, settings, grid)
     objective = objective_for(problem, settings)
-    if automatic and not objective.penalty.is_smooth:
+    if automatic and objective.penalty.l1.any():
         grid = _lasso_grid(problem, objective, settings, len(grid))
-    walker = Walker(settings, grid)
+    walker = Walker(problem, settings, grid)
     for place, solution, gap in walker.walk(problem, objective):
         coefficients = objective.uncentred(solution.point.coefficients)
         coefs[place], intercepts[place] = problem.to_public(coefficients)

@@ -36,7 +36,7 @@ def estimate_from(
     objective = objective.with_precision()
     if use_firth:
         return _firth(objective, start, slack)
-    if objective.penalty.unpenalised.all():
+    if objective.penalty.unpenalised.all() and objective.penalty.is_smooth:
         return _unpenalised(objective, start, slack)
     return _penalised(objective, start, slack)
 
@@ -66,13 +66,31 @@ def _penalised(objective: Objective, start: np.ndarray, slack: float) -> Estimat
     before = _entry(objective, start, Detail.GRADIENT).value
     solution = exact.solve(objective, start, 1e-14, 100)
     point = solution.point
-    _check_gain(objective, before, before - point.value, slack)
+    _check_gain(objective, before, abs(before - point.value), slack)
     nothing, separated = np.zeros((2, *objective.shape), bool)
     if (columns := separating_columns(solution)) is not None:
         separated[1 + columns] = True
+    information, collinear = None, nothing
+    if objective.penalty.unpenalised.all():  # there are only bounds
+        free = free_coefficients(objective)
+        if objective.shape[1] == 1:
+            free &= objective.penalty.face(point.coefficients)
+        sums = objective.means(point.coefficients, Detail.HESSIAN)
+        information = Information(hessian_of(sums), free)
+        collinear = information.undetermined(objective.centre) & free & ~separated
     return Estimate(
-        objective, point.coefficients, point.sums.loss, None, nothing, separated, nothing
+        objective, point.coefficients, point.sums.loss, information, collinear, separated, nothing
     )
+
+
+def held_by_bounds(estimate: Estimate) -> np.ndarray:
+    """A mask of the coefficients that a bound decides.
+
+    With many classes one coefficient at a bound only fixes its row's shift, and two hold the row.
+    """
+    w, (lower, upper) = estimate.coefficients, estimate.objective.penalty.bounds
+    counts = np.count_nonzero((w == lower) | (w == upper), axis=1)
+    return np.broadcast_to(counts[:, None] >= min(w.shape[1], 2), w.shape)
 
 
 def _firth(objective: Objective, start: np.ndarray, slack: float) -> Estimate:
@@ -120,7 +138,7 @@ def count_parameters(objective: Objective, estimate: Estimate) -> int:
     """The number of parameters: infinite ones count, and redundant ones do not."""
     if estimate.information is None:
         return int(free_coefficients(objective).sum())
-    if not estimate.separated.any():
+    if not (estimate.separated.any() and objective.penalty.is_smooth):
         return estimate.information.rank
     return Information(design_gram(objective), free_coefficients(objective)).rank
 

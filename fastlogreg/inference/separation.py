@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..notices import warn
 from ..objective.function import Meter, Objective, Point
+from ..objective.penalty import Penalty
 from ..read.problem import Problem
 from ..solvers import exact, newton
 from ..solvers.linear import TINY
@@ -87,17 +88,34 @@ def separating_columns(solution: Solution) -> np.ndarray | None:
     objective = replace(solution.point.objective, meter=Meter(), is_separated=None)
     if solution.certificate.has_optimum or not objective.penalty.has_free_slopes:
         return None
-    unpenalised = objective.penalty.unpenalised
-    columns = np.flatnonzero(unpenalised[1:])
-    if not unpenalised.all():
-        # Any direction that the penalty resists is finite, so the other columns play no part.
-        objective = replace(
-            objective.select(np.append(0, columns + 1)), fit_intercept=objective.free_intercept
-        )
-        solution = exact.solve(objective, None, 1e-6, 100)
-    found = find_separation(solution.point._replace(objective=objective), solution.certificate)
-    if found is None:
-        return None
+    penalty, w = objective.penalty, solution.point.coefficients
+    can_fall, can_rise = (np.isinf(bound[:, 0]) for bound in penalty.bounds)
+    # Any direction that the penalty or a bound resists is finite, so those columns play no part.
+    # A softmax row can shift away from a single bound.
+    open_ended = penalty.unpenalised & (can_fall | can_rise)
+    if binary := w.shape[1] == 1:
+        open_ended &= penalty.face(w)[:, 0]
+    while True:
+        columns = np.flatnonzero(open_ended[1:])
+        if not len(columns):
+            return None
+        point = solution.point._replace(objective=objective)
+        if not (open_ended.all() and penalty.is_smooth):
+            part = objective.select(np.append(0, columns + 1))
+            part = part.with_penalty(Penalty(*np.zeros((2, 1 + len(columns), 1))))
+            solution = exact.solve(
+                replace(part, fit_intercept=objective.free_intercept), None, 1e-6, 100
+            )
+            point = solution.point
+        if (found := find_separation(point, solution.certificate)) is None:
+            return None
+        direction = found.direction[1:, 0] * binary
+        stopped = (direction > 0) & ~can_rise[1 + columns] | (direction < 0) & ~can_fall[
+            1 + columns
+        ]
+        if not stopped.any():
+            break
+        open_ended[1 + columns[stopped]] = False
     # Where every row is won, any column can take a small part without harm.
     least = 0.2 * found.importance.max() if found.complete else 0
     order = np.argsort(-found.importance, kind="stable")

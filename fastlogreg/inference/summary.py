@@ -10,7 +10,14 @@ from ..objective.function import Objective
 from ..read.problem import Problem
 from .clusters import cluster_codes, count_clusters, hidden_variances
 from .covariance import clustered_meat, robust_meat
-from .estimate import Estimate, count_parameters, estimate_from, has_constant, null_loss
+from .estimate import (
+    Estimate,
+    count_parameters,
+    estimate_from,
+    has_constant,
+    held_by_bounds,
+    null_loss,
+)
 from .information import against_first
 from .predictor import Predictor
 from .separation import listed
@@ -27,6 +34,10 @@ PENALISED = (
 REWEIGHTED = (
     "Class weights are not frequencies, so ordinary standard errors do not hold. "
     "Pass cov_type='HC0' for ones that do."
+)
+AT_BOUND = (
+    "At a bound: {}. The bound sets these coefficients, and not the data, so Wald standard errors "
+    "and the likelihood-ratio test do not hold for them."
 )
 FEW_CLUSTERS = (
     "Too few clusters: {}. These rest on clusters that the fit matches closely, as when each arm "
@@ -97,7 +108,10 @@ def summarise(
     collinear, separated = named(public(estimate.collinear)), named(public(estimate.separated))
     notes = _notes(collinear, separated, objective.shape[1] == 1)
     size, centred = public(coef).size, None
-    withheld = public(estimate.collinear | estimate.separated).ravel()
+    held = held_by_bounds(estimate)
+    if held.any():
+        notes.append(AT_BOUND.format(listed(named(public(held)))))
+    withheld = public(estimate.collinear | estimate.separated | held).ravel()
     if estimate.information is None or (reweighted and cov_type == "nonrobust"):
         notes.insert(0, PENALISED if estimate.information is None else REWEIGHTED)
         covariance = np.full((size, size), np.nan)
@@ -120,6 +134,8 @@ def summarise(
     if not is_likelihood or use_firth or codes is not None:
         llr = math.nan
         notes += [NO_LIKELIHOOD_RATIO] * (centred is not None)
+    if held.any():  # its null distribution is then no chi-squared
+        llr = math.nan
     return Summary(
         names=names,
         classes=problem.classes,

@@ -17,10 +17,12 @@ def soft_threshold(value: Any, threshold: Any) -> Any:
 
 
 class Descend(NamedTuple):
-    """Coordinate descent on a quadratic with an L1 term."""
+    """Coordinate descent on a quadratic with an L1 term, within bounds."""
 
     hessian: np.ndarray
     l1: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
     point: np.ndarray  # updated in place
     gradient: np.ndarray  # of the quadratic at `point`; updated in place
     n_sweeps: int
@@ -32,6 +34,7 @@ def sweep(job: Descend, queue: Any) -> None:
         for j in range(len(job.point)):
             curvature, old = at(job.hessian, (j, j)), at(job.point, j)
             new = soft_threshold(curvature * old - at(job.gradient, j), at(job.l1, j)) / curvature
+            new = min(max(new, at(job.lower, j)), at(job.upper, j))
             if new != old:
                 store(job.point, j, new)
                 for k in range(len(job.point)):

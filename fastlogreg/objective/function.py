@@ -60,7 +60,7 @@ class Point(NamedTuple):
         return self.objective.penalty.violation(self.coefficients, self.gradient)
 
     def moved(self, step: np.ndarray | float) -> np.ndarray:
-        coefficients = self.coefficients + step
+        coefficients = self.objective.penalty.stepped(self.coefficients, step)
         coefficients[0] *= self.objective.fit_intercept
         return coefficients
 
@@ -146,14 +146,14 @@ class Objective:
         return np.log(np.maximum(totals / totals.sum(), ABSENT))
 
     def null_model(self) -> np.ndarray:
-        """Zero slopes, with the intercepts that are best for them where there are no offsets."""
-        coefficients = np.zeros(self.shape)
+        """The slopes nearest zero, with the intercepts that are best for zeros and no offsets."""
+        coefficients = self.penalty.clipped(np.zeros(self.shape))
         if self.free_intercept:
             coefficients[0] = self.link.intercepts(self._log_shares())
         return coefficients
 
     def null_value(self) -> float:
-        """The objective of `null_model`, where there are no offsets."""
+        """The objective of `null_model`, where its slopes are zero and there are no offsets."""
         logs = self._log_shares()
         return -float(np.exp(logs) @ logs) if self.free_intercept else math.log(len(logs))
 

@@ -18,6 +18,14 @@ class Penalty:
         self.unpenalised = (l1 + l2 == 0)[:, 0]
         self.has_free_slopes = bool(np.count_nonzero(self.unpenalised[1:]))
 
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.full(self.l1.shape, -np.inf), np.full(self.l1.shape, np.inf)
+
+    @property
+    def without_kinks(self) -> np.ndarray:
+        return self.l1 == 0
+
     def select(self, rows: np.ndarray) -> Penalty:
         return elastic_net(self.l1[rows], self.l2[rows])
 
@@ -30,6 +38,14 @@ class Penalty:
     def value(self, w: np.ndarray) -> float:
         return float(np.vdot(self.l2 * w, w)) / 2
 
+    def clipped(self, w: np.ndarray) -> np.ndarray:
+        """The nearest coefficients within the bounds."""
+        return w
+
+    def stepped(self, w: np.ndarray, step: np.ndarray | float) -> np.ndarray:
+        """w + step. A step as far as a bound, or further, ends exactly on it."""
+        return w + step
+
     def prox(self, w: np.ndarray, length: np.ndarray | float) -> np.ndarray:
         """The proximal operator of the kinks, for a gradient step of this length."""
         return w
@@ -37,6 +53,10 @@ class Penalty:
     def violation(self, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The smallest subgradient of the objective, which is zero only at the optimum."""
         return gradient
+
+    def excess(self, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """At a kink: the size of `violation`, or less than 0 by how firmly the kink holds."""
+        return abs(gradient) - self.l1
 
     def worst_violation(self, w: np.ndarray, gradient: np.ndarray, error: np.ndarray) -> np.ndarray:
         """The most that `violation` can be in size, if the gradient is known to within `error`."""
@@ -65,6 +85,10 @@ class Penalty:
         moved = abs(w - near)
         return float(np.vdot(self.l2 * moved / 2 + left, moved)) + self._ridge_price(left)
 
+    def price(self, w: np.ndarray, left: np.ndarray, value: float) -> float:
+        """`conjugate_gap`, where the dual point violates optimality at `w` itself."""
+        return self._ridge_price(left)
+
     def _ridge_price(self, left: np.ndarray) -> float:
         squares = np.einsum("jk,jk->j", left, left)
         return float(np.sum(squares / self.l2[:, 0], where=left.any(axis=1))) / 2
@@ -72,6 +96,14 @@ class Penalty:
     def balance(self, w: np.ndarray) -> np.ndarray:
         """Make softmax rows without kinks sum to zero: the loss cannot tell, and L2 prefers it."""
         return w if w.shape[1] == 1 else w - self._means(w)
+
+    def shifted(self, w: np.ndarray) -> np.ndarray:
+        """Softmax rows, moved to where their penalty is least. The loss cannot tell."""
+        return self.stepped(w, -self.best_shift(w))
+
+    def best_shift(self, w: np.ndarray) -> np.ndarray:
+        """What `shifted` subtracts from each row."""
+        return self._means(w)
 
     def _means(self, w: np.ndarray) -> np.ndarray:
         return w @ np.full((w.shape[1], 1), 1 / w.shape[1])
@@ -89,7 +121,7 @@ class ElasticNet(Penalty):
         return soft_threshold(w, length * self.l1)
 
     def violation(self, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        return np.where(w == 0, self.prox(gradient, 1), gradient + self.l1 * np.sign(w))
+        return np.where(w == 0, soft_threshold(gradient, self.l1), gradient + self.l1 * np.sign(w))
 
     def worst_violation(self, w: np.ndarray, gradient: np.ndarray, error: np.ndarray) -> np.ndarray:
         return np.maximum(abs(gradient + self.l1 * np.sign(w)) + error - self.l1 * (w == 0), 0)
@@ -109,17 +141,24 @@ class ElasticNet(Penalty):
     ) -> float:
         subgradient = self.violation(near, gradient) - gradient
         moved = abs(w - near)
-        bregman = np.vdot(self.l2 * moved, moved) / 2 + np.sum(self.l1 * abs(w) - subgradient * w)
-        # Shrinking the dual point until it is feasible costs that share of the objective.
-        excess = np.max(left / self.l1, where=left > 0, initial=0)
-        by_l1 = np.vdot(left, abs(w)) + excess * value
-        return float(abs(bregman) + min(by_l1, np.vdot(left, moved) + self._ridge_price(left)))
+        kinks = self.l1 * (abs(w) - abs(near)) - subgradient * (w - near)
+        bregman = np.vdot(self.l2 * moved, moved) / 2 + kinks.sum()
+        by_ridge = np.vdot(left, moved) + self._ridge_price(left)
+        return float(abs(bregman) + min(self._l1_price(w, left, value), by_ridge))
+
+    def price(self, w: np.ndarray, left: np.ndarray, value: float) -> float:
+        by_l1 = self._l1_price(w, left, value)
+        return min(by_l1, self._ridge_price(left)) if np.count_nonzero(self.l2) else by_l1
+
+    def _l1_price(self, w: np.ndarray, left: np.ndarray, value: float) -> float:
+        """Shrinking the dual point until it is feasible costs that share of the objective."""
+        excess = (left / self.l1).max(where=left > 0, initial=0)
+        return float(np.vdot(left, abs(w)) + excess * value)
 
     def _means(self, w: np.ndarray) -> np.ndarray:
-        return super()._means(w) * (self.l1 == 0)
+        return super()._means(w) * self.without_kinks
 
     def best_shift(self, w: np.ndarray) -> np.ndarray:
-        """What to subtract from each softmax row for its penalty to be least."""
         # It is the median of the row and of one candidate for each count of signs.
         # A tie, under L1 alone with an even count, goes to the upper median: one more exact zero.
         count = w.shape[1]

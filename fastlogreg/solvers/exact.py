@@ -5,6 +5,7 @@ import numpy as np
 from ..objective.function import Objective, Point
 from ..sources.source import Detail
 from . import curvature, newton, planning, starts, working_sets
+from .descent import Descent
 from .models import Model
 from .newton import Report, Solution, Status
 from .stochastic import dual
@@ -43,7 +44,12 @@ def solve(
 
 @np.errstate(all="ignore")
 def resume(
-    point: Point, model: Model | None, gap: float, max_iter: int, report: Report | None = None
+    point: Point,
+    model: Model | None,
+    gap: float,
+    max_iter: int,
+    report: Report | None = None,
+    descent: Descent | None = None,
 ) -> Solution:
     """Go on from a point whose gradient is known, such as the last one of a path."""
     if gap < FINEST_IN_FLOAT32:
@@ -51,7 +57,7 @@ def resume(
     if working_sets.are_needed(point.objective) and max_iter:
         if point.objective.squares is None:
             point = point.objective.evaluate(point.coefficients, Detail.SQUARES)
-        return working_sets.solve(point, gap, max_iter, report, polishes=False)
+        return working_sets.solve(point, gap, max_iter, report, polishes=False, earlier=descent)
     if model is None:
         plan = planning.first_plan(point.objective)
         if _epochs_pay(point.objective, plan, max_iter):

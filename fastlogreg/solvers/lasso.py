@@ -11,7 +11,7 @@ import numpy as np
 
 from ..kernels.coefficients import Descend
 from ..kernels.runtime.parallel import run
-from ..objective.penalty import ElasticNet, Penalty
+from ..objective.penalty import Penalty
 from .linear import Factor, Operator
 
 MAX_SOLVES = 200  # in one step
@@ -46,20 +46,33 @@ class Subproblem:
         return -float(smooth + np.sum(self.penalty.l1 * kinks))
 
     def _move(self, change: np.ndarray, product: np.ndarray) -> None:
-        self.point += change
+        self.point = self.penalty.stepped(self.point, change)
         self._step += change
         self.gradient += product
 
     def shift(self) -> None:
         """Shift softmax rows, which the loss cannot see, to where the penalty is least."""
-        if self.point.shape[1] > 1 and isinstance(self.penalty, ElasticNet):
+        if self.point.shape[1] > 1:
             change = np.broadcast_to(-self.penalty.best_shift(self.point), self.point.shape)
             self._move(change, self.penalty.l2 * change)
 
     def descend(self, hessian: np.ndarray, n_sweeps: int) -> None:
         """Coordinate descent, which is quick to guess the face."""
-        l1, before = np.repeat(self.penalty.l1, self.point.shape[1]), self.point.copy()
-        run(Descend(hessian, l1, self.point.reshape(-1), self.gradient.reshape(-1), n_sweeps))
+        penalty, before = self.penalty, self.point.copy()
+        l1, lower, upper = (
+            np.repeat(limit, before.shape[1]) for limit in (penalty.l1, *penalty.bounds)
+        )
+        run(
+            Descend(
+                hessian,
+                l1,
+                lower,
+                upper,
+                self.point.reshape(-1),
+                self.gradient.reshape(-1),
+                n_sweeps,
+            )
+        )
         self._step += self.point - before
 
     def wants_more(self) -> bool:

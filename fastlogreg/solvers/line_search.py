@@ -53,7 +53,7 @@ def line_search(
         if (slope <= 0 and level) or rise <= ARMIJO * length * first_slope + noise:
             stretches = stretch and length == 1 and slope < EXPONENTIAL * first_slope
             if stretches and face(new.coefficients)[face(point.coefficients)].all():
-                return _stretched(trial, new, first_slope)
+                return _stretched(trial, new, first_slope, _room(point, step))
             # A cut step goes on until an outlier's curvature shows, or the next would be cut too.
             if length == 1 or slope > WOLFE * first_slope:
                 return new, length
@@ -71,9 +71,18 @@ def line_search(
     return best, low[0]
 
 
-def _stretched(trial: Trial, best: Point, first_slope: float) -> tuple[Point, float]:
+def _room(point: Point, step: np.ndarray) -> float:
+    """The length at which a bound stops the step."""
+    lower, upper = point.objective.penalty.bounds
+    lengths = (np.where(step < 0, lower, upper) - point.coefficients) / step
+    return float(lengths.min(where=step != 0, initial=math.inf))
+
+
+def _stretched(trial: Trial, best: Point, first_slope: float, room: float) -> tuple[Point, float]:
     length = 1.0
     for _ in range(MAX_TRIALS):
+        if 2 * length > room:
+            break
         new, slope = trial(2 * length)
         if slope >= 0 and new.value >= best.value:
             break

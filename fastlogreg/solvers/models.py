@@ -172,7 +172,7 @@ class Diagonal(Model):
         noise = DAMPING_IN_FLOAT32 if objective.precision == FLOAT32 else DAMPING
         self.variances = variances = np.maximum(variances, noise * self.diagonal)
         inverse = _reciprocal(self._levelled(variances), 1, ridge)
-        balanced = (self.penalty.l1[:, 0] == 0) & objective.link.shift_invariant
+        balanced = self.penalty.without_kinks[:, 0] & objective.link.shift_invariant
         self._centred = CentredDiagonal(means, inverse, balanced, self.source)
         # Without a Hessian a proof rests on the ridge, so it asks far more than the decrement does.
         prices = _reciprocal(variances, 2 / STIFF, 2 * ridge)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from .line_search import line_search, rounding
 from .models import Diagonal, Hessian, Model, Proposal
 from .stopping import UNPROVED, Certificate, Rule, Verdict
 from .truncated import Truncated
+
+if TYPE_CHECKING:
+    from .descent import Descent
 
 Report = Callable[[Point, float], bool]  # told of each iteration's estimated gap; True asks to stop
 
@@ -36,6 +39,7 @@ class Solution(NamedTuple):
     n_iter: int
     certificate: Certificate = UNPROVED
     model: Model | None = None  # to go on with, on other rows or with another penalty
+    descent: Descent | None = None  # to go on with, along a path
 
 
 @np.errstate(all="ignore")  # a wild step gets an infinite value, and is cut

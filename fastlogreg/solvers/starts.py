@@ -55,7 +55,7 @@ def from_samples(objective: Objective, plan: Plan) -> tuple[Objective, np.ndarra
 
 def first_point(objective: Objective, start: np.ndarray, detail: Detail) -> Point:
     """The first pass over some rows, which doubles as the check of their values."""
-    point = objective.evaluate_checked(start, detail)
+    point = objective.evaluate_checked(start := objective.penalty.clipped(start), detail)
     objective = point.objective
     if objective.precision == FLOAT32 and _underflows(point, 1e-30):
         return first_point(objective.with_precision(), start, detail)

@@ -1,11 +1,15 @@
-"""Wide L1 problems: solve on the columns that are in use or most wanted, until no other is."""
+"""Wide problems with kinks: solve on the columns in use or most wanted, until no other is."""
+
+import math
+from collections.abc import Callable
 
 import numpy as np
 
 from ..objective.function import Objective, Point
 from ..sources.source import Detail
-from . import newton, planning, starts
+from . import curvature, descent, newton, planning, starts
 from .newton import Report, Solution, Status
+from .planning import Plan
 from .stopping import FINEST, Proved, may_enter
 
 FIRST_SIZE = 50
@@ -15,21 +19,53 @@ ROUGH_GAP = 1e-2  # for a working set that lacks many columns
 def are_needed(objective: Objective) -> bool:
     if objective.penalty.is_smooth or objective.shape[0] <= 4 * FIRST_SIZE:
         return False
+    if objective.source.n_rows < 4 * objective.shape[0]:
+        return True
     price = planning.cost(objective, planning.sized_plan(objective, Detail.HESSIAN, 1))
-    dear = price > planning.AFFORDABLE * planning.pass_cost(objective)
-    return dear or objective.source.n_rows < 4 * objective.shape[0]
+    return price > planning.AFFORDABLE * planning.pass_cost(objective)
 
 
 def solve(
-    point: Point, gap: float, max_iter: int, report: Report | None, polishes: bool
+    point: Point,
+    gap: float,
+    max_iter: int,
+    report: Report | None,
+    polishes: bool,
+    earlier: descent.Descent | None = None,
 ) -> Solution:
     """`point` should know its columns' squares, which every proof needs."""
+    if not descent.suits(point.objective):
+        return _by_newton(point, gap, max_iter, report, polishes, planning.first_plan)
+    point = curvature.in_float64(point).with_squares()
+    first = (earlier or descent.Descent(point.objective)).solve(point, gap, max_iter, report)
+    if first.status != Status.STALLED:
+        return first
+    rest = _by_newton(
+        first.point, gap, max_iter - first.n_iter, report, polishes, _plan_after_descent
+    )
+    return rest._replace(n_iter=first.n_iter + rest.n_iter, descent=first.descent)
+
+
+def _plan_after_descent(objective: Objective) -> Plan:
+    """What has stalled coordinate descent would slow any method without a factor."""
+    plan = planning.sized_plan(objective, Detail.HESSIAN, 1e6)
+    return plan if planning.cost(objective, plan) < math.inf else planning.first_plan(objective)
+
+
+def _by_newton(
+    point: Point,
+    gap: float,
+    max_iter: int,
+    report: Report | None,
+    polishes: bool,
+    plan_for: Callable[[Objective], Plan],
+) -> Solution:
     penalty, n_rows = point.objective.penalty, point.objective.source.n_rows
     solved = np.zeros(len(point.gradient), bool)  # the last working set, if it was solved in full
-    excess = np.abs(point.gradient).max(axis=1) - penalty.l1[:, 0]
+    excess = penalty.excess(point.coefficients, point.gradient).max(axis=1)
     rough = True  # sets that must still grow are solved roughly, for as long as that gains
     for n_iter in range(1, max_iter + 1):
-        working = np.count_nonzero(penalty.face(point.coefficients), axis=1) > 0
+        working = (penalty.face(point.coefficients) | (point.coefficients != 0)).any(axis=1)
         working[0] = True
         n_wanted = np.count_nonzero((excess > 0) & ~working)
         # L1 ends with no more columns than rows, so doubling a set near that size only wastes work.
@@ -44,7 +80,7 @@ def solve(
             part,
             point.coefficients[rows],
             None,
-            planning.first_plan(part),
+            plan_for(part),
             ROUGH_GAP if crowded else gap,
         )
         coefficients = np.zeros_like(point.coefficients)
@@ -58,7 +94,7 @@ def solve(
         if crowded and not new.value < point.value * (1 - ROUGH_GAP / 100):
             rough, new = False, min(point, new, key=lambda candidate: candidate.value)
         fall, point, solved[rows] = (point.value - new.value) / new.value, new, not crowded
-        excess = np.abs(point.gradient).max(axis=1) - penalty.l1[:, 0]
+        excess = penalty.excess(point.coefficients, point.gradient).max(axis=1)
         if not crowded and not (excess[~solved] > 0).any():
             excess = may_enter(point, found.certificate).max(axis=1)
             gap = max(gap / 100, min(gap, FINEST))  # if any may, a closer fit will rule out more

@@ -12,9 +12,9 @@ one. docs/architecture.md has the derivation.
 """
 
 from .dual_point import UNPROVED, Certificate, Verdict
-from .proof import certify, may_enter
+from .proof import certify, certify_without_model, may_enter
 from .rounding import rise_to
-from .rules import FINEST, FINEST_IN_FLOAT32, Estimated, Proved, Rough, Rule
+from .rules import FINEST, FINEST_IN_FLOAT32, Estimated, Proved, Rough, Rule, allowed_excess
 
 __all__ = [
     "FINEST",
@@ -26,7 +26,9 @@ __all__ = [
     "Rough",
     "Rule",
     "Verdict",
+    "allowed_excess",
     "certify",
+    "certify_without_model",
     "may_enter",
     "rise_to",
 ]

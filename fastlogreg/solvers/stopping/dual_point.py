@@ -76,10 +76,11 @@ class Dual(NamedTuple):
             math.sqrt(factor * abs(np.vdot(step, sums.gradient))),
             factor * sums.falls[0],
         )
+        near = on.penalty.stepped(self.coefficients, step)
         return Dual(
             self.point,
-            self.coefficients + step,
-            self.gradient + sums.gradient + on.penalty.l2 * step,
+            near,
+            self.gradient + sums.gradient + on.penalty.l2 * (near - self.coefficients),
             math.hypot(self.distance, distance) if disjoint else self.distance + distance,
             max(fall, self.fall) if disjoint else self.fall + fall,
         )

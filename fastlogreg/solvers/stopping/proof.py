@@ -56,6 +56,25 @@ def certify(
     return _HessianProof(point, model, allowed).run(*newton, rounding)
 
 
+def certify_without_model(point: Point, allowed: float, curvature: float) -> Certificate:
+    """The penalty pays for all of the gradient but the intercepts'.
+
+    `curvature` is an intercept's. With two classes it bounds the effects of that intercept's step,
+    which then needs no pass.
+    """
+    objective, dual, rounding = point.objective, Dual.at(point), Rounding.of(point)
+    if objective.shape[1] == 1 and objective.free_intercept:
+        step = (abs(point.gradient[0, 0]) + rounding.gradient[0, 0]) / (curvature + TINY)
+        distance = step * math.sqrt(curvature + TINY)
+        error = distance * np.sqrt(objective.link.most_curvature * column_squares(point))
+        found = dual._replace(distance=distance, fall=step).certificate(
+            rounding._replace(gradient=rounding.gradient + error)
+        )
+        if found.excess <= allowed:
+            return found
+    return with_intercepts(dual).certificate(rounding)
+
+
 class _HessianProof:
     """The model's own rows and curvature remove the gradient exactly, at a magnified distance."""
 
@@ -172,7 +191,7 @@ def _flattest(model: Hessian, face: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def may_enter(point: Point, certificate: Certificate) -> np.ndarray:
-    """By how much each coefficient's gradient may pass its L1 weight at the certificate's q.
+    """By how much each gradient may pass what holds its coefficient, at the certificate's q.
 
     This is the Gap Safe test (Ndiaye, Fercoq, Gramfort and Salmon, 2017). Where it is negative for
     all columns outside a working set, the set's certificate holds for the whole problem.
@@ -180,4 +199,5 @@ def may_enter(point: Point, certificate: Certificate) -> np.ndarray:
     assert point.sums.diagonal is not None and point.detail >= Detail.DIAGONAL
     by_pinsker = np.sqrt(column_squares(point) * certificate.excess / 2)
     radius = np.fmin(np.sqrt(point.sums.diagonal) * certificate.distance, by_pinsker)
-    return abs(point.gradient) + Rounding.of(point).gradient + radius - point.objective.penalty.l1
+    excess = point.objective.penalty.excess(point.coefficients, point.gradient)
+    return excess + Rounding.of(point).gradient + radius

@@ -156,6 +156,10 @@ class Proved(Rule):
 
 def _is_vanishing(point: Point) -> bool:
     """Whether unpenalised columns are taking the whole objective to zero."""
-    if not point.objective.penalty.has_free_slopes:
+    objective = point.objective
+    if not objective.penalty.has_free_slopes:
         return False
-    return point.value <= min(SEPARATED * point.objective.null_value(), 2 * point.sums.loss)
+    if point.value > min(SEPARATED * objective.null_value(), 2 * point.sums.loss):
+        return False
+    may_be_stopped = np.isfinite(objective.penalty.bounds).any()
+    return not (may_be_stopped and objective.is_separated) or objective.is_separated(point)
