@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ..costs import CUBE_COST, ENTRY_COST, LAUNCH_COST
 from ..kernels import columns as kernels
+from ..kernels import sweeps
 from ..kernels.products import padded
 from ..kernels.runtime.parallel import count_parts, run
 from ..objective.function import Objective
@@ -24,7 +25,7 @@ from .models import FREE_DAMPING
 from .planning import MAX_FACTORED
 
 MAX_SWEEPS = 150  # in one step
-MANY_SWEEPS = 60  # after which an exact step on a block follows
+MANY_SWEEPS = 90  # after which an exact step on a block follows
 BLOCK_SIZE = 400
 ROUGH, FINE = 0.2, 0.02  # the shares of the violation that sweeps leave, far from the end and near
 NEAR = 1e-5  # of the value: a step that gains less should converge fast
@@ -57,7 +58,9 @@ class WorkingSet:
         places: np.ndarray,
         start: np.ndarray,
         trust: Trust,
+        derivatives: kernels.Differentiate | None = None,
     ) -> None:
+        """`derivatives` are those at `start`, if they are known."""
         assert objective.squares is not None
         self.places, (rows, scores) = places, np.divmod(places, objective.shape[1])
         self.penalty, self._columns = objective.penalty.select(rows), columns
@@ -71,15 +74,15 @@ class WorkingSet:
         self._trust = trust
         self.step_cost, self.n_sweeps = 0.0, 0  # of the last step
         self.coefficients = start[:, None]
-        self._rows = columns.derivatives(columns.margins(self._X, start))
-        self.value = self._value(self._rows, self.coefficients)
+        self.rows = derivatives or columns.derivatives(columns.margins(self._X, start))
+        self.value = self._value(self.rows, self.coefficients)
         self._differentiate()
 
     def _value(self, rows: kernels.Differentiate, coefficients: np.ndarray) -> float:
         return sum(rows.losses.tolist()) / self._weight + self.penalty.value(coefficients)
 
     def _differentiate(self) -> None:
-        gradient = self._columns.gradient(self._X, self._rows.residuals, self._read_cost)
+        gradient = self._columns.gradient(self._X, self.rows.residuals, self._read_cost)
         self.gradient = gradient[:, None] / self._weight + self.penalty.l2 * self.coefficients
         self.violation = self.penalty.violation(self.coefficients, self.gradient)
         left = abs(self.violation)
@@ -94,7 +97,7 @@ class WorkingSet:
     @property
     def curvature(self) -> float:
         """Of the first score's intercept."""
-        return float(self._rows.curvatures[0].sum()) / self._weight
+        return float(self.rows.curvatures[0].sum()) / self._weight
 
     def factoring_cost(self) -> float:
         """Of a step with the Hessian of these coefficients instead."""
@@ -124,10 +127,10 @@ class WorkingSet:
         promised = np.vdot(self.gradient, step) + np.vdot(penalty.l1, abs(end) - abs(start))
         change, length = self._columns.margins(self._X, step.ravel()), 1.0
         while length > SHORTEST:
-            rows = self._columns.derivatives(self._rows.margins + change)
+            rows = self._columns.derivatives(self.rows.margins + change)
             value = self._value(rows, end)
             if value - self.value <= ARMIJO * length * min(promised, 0) + 1e-14 * self.value:
-                self.coefficients, self._rows, self.value = end, rows, value
+                self.coefficients, self.rows, self.value = end, rows, value
                 self._differentiate()
                 return length
             length, change = length / 2, change / 2
@@ -139,7 +142,7 @@ class WorkingSet:
 
         Rare columns that share a few rows make nearly flat valleys, along which sweeps crawl.
         """
-        X, rows, end = self._X, self._rows, self.coefficients.copy()
+        X, rows, end = self._X, self.rows, self.coefficients.copy()
         distances = moved[:, 0] * self._sizes * (X.lines < 0)
         block = np.argsort(-distances)[: min(BLOCK_SIZE, np.count_nonzero(distances))]
         if not len(block):
@@ -176,7 +179,7 @@ class WorkingSet:
 
         Unlike a diagonal for those rows, a sample leaves collinear columns collinear.
         """
-        X, curvatures, n_rows = self._X, self._rows.curvatures, self._rows.n_rows
+        X, curvatures, n_rows = self._X, self.rows.curvatures, self.rows.n_rows
         if not (is_sparse := X.lines < 0).any():
             return 1.0
         sample = np.sort(curvatures[:, :: n_rows // 2000 | 1], axis=1)
@@ -190,7 +193,7 @@ class WorkingSet:
 
     def _row_hessians(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of the sampled rows: the factors of A and of B (see `Quadratic`), and the diagonal."""
-        rows, weights = self._rows, self._sampling_weights()
+        rows, weights = self.rows, self._sampling_weights()
         if not rows.probabilities.size:
             diagonal = weights * rows.curvatures
             return np.sqrt(diagonal), rows.probabilities.astype(np.float32), diagonal
@@ -200,11 +203,11 @@ class WorkingSet:
         masses *= rows.weights * (shares < 1)
         return np.sqrt(masses), np.sqrt(shares, dtype=np.float32), masses * (1 - shares)
 
-    def _model(self, moving: np.ndarray) -> kernels.Quadratic:
+    def _model(self, moving: np.ndarray) -> sweeps.Quadratic:
         """In the units of the loss's sum. Its `means` are still the Hessian's intercept columns."""
         roots, root_probabilities, sampled = self._row_hessians()
         sums, n_parts = np.zeros((4, len(self.places))), count_parts(2 * self._read_cost)
-        curvatures, n_threads = self._rows.curvatures, self._columns.block.n_threads
+        curvatures, n_threads = self.rows.curvatures, self._columns.block.n_threads
         run(
             kernels.Weigh(
                 self._X, moving, roots, sampled, curvatures, self._sizes, self._copy, sums, n_parts
@@ -228,7 +231,7 @@ class WorkingSet:
             run(job, n_parts, n_threads)
             means = out[:, :n_scores] * -self._sizes[:, None]
             means[np.arange(len(means)), self._X.scores] = own_means
-        return kernels.Quadratic(
+        return sweeps.Quadratic(
             self._copy,
             self._sizes,
             root_probabilities,
@@ -259,12 +262,12 @@ class WorkingSet:
         return end[:, None]
 
     def _sweep(
-        self, model: kernels.Quadratic, moving: np.ndarray, reduction: float
+        self, model: sweeps.Quadratic, moving: np.ndarray, reduction: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """The model's rough minimum, and the products of its step with the model's `means`."""
         (n_scores, length), (size, n_intercepts) = self._columns.shape, model.means.shape
-        ends, moves = np.zeros((2, kernels.MEMORY, padded(len(moving), WHOLE_VECTORS)))
-        job = kernels.Sweep(
+        ends, moves = np.zeros((2, sweeps.MEMORY, padded(len(moving), WHOLE_VECTORS)))
+        job = sweeps.Sweep(
             model,
             moving,
             np.zeros((3, size + n_intercepts)),
@@ -277,12 +280,12 @@ class WorkingSet:
         )
         job.points[:, :size] = model.start
         cost = 2 * self._columns.cost(self._copy) + job.images.size
-        while job.n_sweeps < MAX_SWEEPS and not job.progress[kernels.SOLVED]:
+        while job.n_sweeps < MAX_SWEEPS and not job.progress[sweeps.SOLVED]:
             job = job._replace(n_sweeps=min(job.n_sweeps + 1 + int(LAUNCH_COST / cost), MAX_SWEEPS))
             run(job)
-        self.n_sweeps = int(job.progress[kernels.N_SWEEPS])
+        self.n_sweeps = int(job.progress[sweeps.N_SWEEPS])
         self.step_cost = self.n_sweeps * cost + 4 * self._read_cost
-        return job.points[kernels.LATEST, :size], job.points[kernels.LATEST, size:]
+        return job.points[sweeps.LATEST, :size], job.points[sweeps.LATEST, size:]
 
 
 def _inverse_root(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from ..sources.block import Block
 from ..sources.columns import Columns
 from ..sources.explicit import count_values
 from ..sources.matrices import SparseMatrix, golden_sequence
+from ..sources.source import Detail, Sums
 from . import planning
 from .coordinates import FINE, Trust, WorkingSet
 from .line_search import rounding
@@ -57,17 +58,19 @@ class Descent:
         objective, penalty = point.objective, point.objective.penalty
         scale = 1.0 if np.count_nonzero(point.coefficients[1:]) else math.inf  # of the penalty
         status, n_rounds, n_iter, n_idle, least, spent = None, 0, 0, 0, math.inf, 0.0
+        known = None  # the rows' derivatives at `point`
         while status is None:
             places, scale, crowded = _choose(point, scale)
             if not self._columns.can_hold(places // objective.shape[1]):
                 return Solution(point, Status.STALLED, n_iter, UNPROVED, None, self)
             eased = objective if scale == 1 else objective.with_penalty(penalty.scaled(scale))
             start = point.coefficients.flat[places] if n_rounds else self._guess(point, places)
-            working = WorkingSet(self._columns, eased, places, start, self._trust)
+            working = WorkingSet(self._columns, eased, places, start, self._trust, known)
             # A set that will change is worth only one step.
             spent = _improve(working, objective, gap, spent, once=crowded or scale > 1)
-            before, point = point.value, objective.evaluate(_spread(working, objective))
             solved = scale == 1 and working.forecast <= max(gap, FINEST / 100)
+            before, known = point.value, working.rows
+            point = self._whole_point(working, objective, for_proof=solved)
             certificate = _certify(point, working, gap) if solved else UNPROVED
             idle = not (
                 scale > 1 or point.value < before - rounding(point) or working.forecast < least / 2
@@ -91,9 +94,21 @@ class Descent:
                 if n_iter >= max_iter:
                     status = status or Status.OUT_OF_ITERATIONS
         if status != Status.CONVERGED:
+            point = objective.evaluate(point.coefficients)
             certificate = _certify(point, working, gap)
         self._trail = [*self._trail[-1:], (_strength(penalty), point.coefficients)]
         return Solution(point, status, n_iter, certificate, None, self)
+
+    def _whole_point(self, working: WorkingSet, objective: Objective, for_proof: bool) -> Point:
+        """A proof allows for the rounding of a pass, and for no other sums."""
+        w, rows = _spread(working, objective), working.rows
+        if for_proof or (gradient := self._columns.whole_gradient(rows.residuals)) is None:
+            return objective.evaluate(w)
+        objective.meter.rows += objective.source.n_rows
+        weight = float(objective.source.class_totals.sum())
+        gradient[0] *= objective.fit_intercept
+        sums = Sums(weight, float(rows.losses.sum()) / weight, gradient[:, None] / weight)
+        return objective.point(w, sums, Detail.GRADIENT)
 
     def _guess(self, point: Point, places: np.ndarray) -> np.ndarray:
         """On a path of small steps, go on in the direction of the last, as far as any kink."""

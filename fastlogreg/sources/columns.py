@@ -1,5 +1,6 @@
 """A column-major copy of a block's X, for coordinate descent."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,29 +13,49 @@ from ..costs import (
     dense_gram_cost,
     sparse_gram_cost,
 )
-from ..kernels.columns import Coordinates, Correlate, Differentiate, Multiply
+from ..kernels.columns import Coordinates, Correlate, Differentiate, Multiply, Transpose
 from ..kernels.products import padded
 from ..kernels.runtime.memory import aligned_zeros
 from ..kernels.runtime.parallel import count_parts, read_only, run
 from .block import Block
 from .explicit import count_values
-from .matrices import FLOAT64, SparseMatrix
+from .matrices import FLOAT64, SparseMatrix, precision_for
 
 MOST_ENTRIES = 1 << 25  # in the copies of a working set, or twice as many as X has
 DENSE_SHARE = 6  # what a dense value counts for, so that its copies take no more room than X
 WHOLE_VECTORS = 64  # rows: four of the widest vectors of float32
 
 
+def _transposed(matrix: SparseMatrix, n_threads: int | None) -> sparse.csc_array:
+    """SciPy's conversion would take as long as a fit, and on one thread."""
+    size, width = int(matrix.layout.indptr[-1]), matrix.n_columns
+    n_parts = count_parts(COLUMN_ENTRY_COST * size, size / width / 8)
+    dtype = precision_for(matrix.layout.data.dtype)
+    counts = np.zeros((n_parts, width), np.int64)
+    run(
+        Transpose(matrix.layout, counts, np.empty(0, dtype), np.empty(0, np.int32)),
+        n_parts,
+        n_threads,
+    )
+    indptr = np.append(0, counts.sum(axis=0).cumsum())
+    cursors = counts.cumsum(axis=0) - counts + indptr[:-1]
+    job = Transpose(matrix.layout, cursors, np.empty(size, dtype), np.empty(size, np.int32))
+    run(job, n_parts, n_threads)
+    indptr = indptr.astype(sparse.get_index_dtype(maxval=size))
+    csc = sparse.csc_array((job.values, job.rows, indptr), (matrix.n_rows, width))
+    if not csc.has_canonical_format:
+        csc = csc.astype(FLOAT64)
+        csc.sum_duplicates()
+    return csc
+
+
 def _sparse_part(block: Block, centre: np.ndarray) -> Any:
     """All columns of a sparse matrix, or the levels of a table's categories, as CSC."""
     matrix, rows = block.matrix, block.rows
     if isinstance(matrix, SparseMatrix):
-        csr = matrix.about(centre).csr
-        csc = (csr if isinstance(rows, slice) else csr[rows]).tocsc()
-        if csc.dtype.kind != "f":  # repeated entries could overflow
-            csc = csc.astype(FLOAT64)
-        csc.sum_duplicates()
-        return csc
+        matrix = matrix.about(centre)
+        own = matrix if isinstance(rows, slice) else SparseMatrix(matrix.csr[rows])
+        return _transposed(own, block.n_threads)
     parts = [sparse.csc_array((block.n_rows, 0))]
     for codes, levels, n_levels in matrix.categories:
         places = levels[codes[rows].astype(np.int64) + 1]
@@ -58,7 +79,7 @@ class Columns:
         csc = _sparse_part(block, centre)
         self._n_dense = 1 + block.n_columns - csc.shape[1]
         self._values, self._rows = (
-            csc.data.astype(FLOAT64),
+            csc.data,
             csc.indices.astype(np.int32, copy=False),
         )
         self._starts = np.append(np.zeros(self._n_dense, np.int64), csc.indptr)
@@ -142,6 +163,17 @@ class Columns:
         job = Correlate(X, residuals, np.empty(len(X.lines)), count_parts(cost))
         run(job, job.n_parts, self.block.n_threads)
         return job.out
+
+    @functools.cached_property
+    def _everything(self) -> Coordinates:
+        columns = np.arange(len(self._lines))
+        return self.coordinates(columns, np.zeros_like(columns))
+
+    def whole_gradient(self, residuals: np.ndarray) -> np.ndarray | None:
+        """Of all columns, where that is quicker than a pass: for sparse ones and two classes."""
+        if self._n_dense > 1 or len(residuals) > 1:
+            return None
+        return self.gradient(self._everything, residuals, COLUMN_ENTRY_COST * len(self._values))
 
     def room_for(self, X: Coordinates) -> Coordinates:
         """Arrays for a float32 copy of these columns."""
