@@ -19,6 +19,9 @@ class Reference:
         offset=None,
         factor=None,
         fit_intercept=True,
+        lower_bounds=None,
+        upper_bounds=None,
+        standardize=False,
     ):
         X = np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
         classes, self.codes = np.unique(y, return_inverse=True)
@@ -28,8 +31,17 @@ class Reference:
         self.weight = np.ones(len(X)) if weight is None else np.asarray(weight, np.float64)
         self.offset = 0.0 if offset is None else np.reshape(offset, (len(X), -1))
         factor = np.append(np.ones(X.shape[1]) if factor is None else factor, 0) / C
-        self.l1 = np.tile(factor * l1_ratio, self.n_scores)
-        self.l2 = np.tile(factor * (1 - l1_ratio), self.n_scores)
+        scale = np.ones(len(factor))
+        if standardize:
+            deviations = self.X - np.average(self.X, 0, self.weight)
+            varies = np.ptp(self.X[self.weight > 0], axis=0) > 0
+            scale[varies] = np.sqrt(np.average(deviations**2, 0, self.weight))[varies]
+        self.l1 = np.tile(factor * scale * l1_ratio, self.n_scores)
+        self.l2 = np.tile(factor * scale**2 * (1 - l1_ratio), self.n_scores)
+        self.lower, self.upper = (
+            np.tile(np.append(np.full(X.shape[1], end if b is None else b), end), self.n_scores)
+            for b, end in [(lower_bounds, -np.inf), (upper_bounds, np.inf)]
+        )
 
     def flatten(self, model, balanced=False):
         coef = np.asarray(model.coef_, np.float64)
@@ -64,26 +76,37 @@ class Reference:
         blocks = [[lower[max(k, m), min(k, m)] for m in scores] for k in scores]
         return gradient, np.block(blocks) + np.diag(self.l2)
 
+    def _is_held(self, theta, step):
+        return (theta <= self.lower) & (step < 0) | (theta >= self.upper) & (step > 0)
+
     def optimum(self, theta):
         """Newton's method within an orthant, with steps cut and stretched until none helps."""
-        value = self.value(theta)
+        theta = np.clip(theta, self.lower, self.upper)
+        value, unbounded = self.value(theta), np.isinf(self.lower) & np.isinf(self.upper)
         for _ in range(300):
             gradient, hessian = self.derivatives(theta)
             at_zero = np.sign(gradient) * np.maximum(np.abs(gradient) - self.l1, 0)
             pull = np.where(theta == 0, at_zero, gradient + self.l1 * np.sign(theta))
+            pull[self._is_held(theta, -pull)] = 0
             signs = np.where(theta == 0, -np.sign(pull), np.sign(theta)) * (self.l1 > 0)
-            free = ((theta != 0) | (pull != 0)) & (hessian.diagonal() > 0)
+            inside = (theta != 0) & (self.lower < theta) & (theta < self.upper)
+            free = (inside | (pull != 0)) & (hessian.diagonal() > 0)
             newton, steepest = solve(hessian, pull, free), np.zeros(len(theta))
             steepest[free] = -pull[free] / hessian.diagonal()[free]
-            while (wrong := (theta == 0) & (newton * signs < 0)).any():
+            while (
+                wrong := (theta == 0) & (newton * signs < 0) | self._is_held(theta, newton)
+            ).any():
                 free &= ~wrong
                 newton = solve(hessian, pull, free)
             if self.n_scores > 1:  # moving all classes together only adds rounding errors
                 by_class = newton.reshape(self.n_scores, -1)
-                by_class -= by_class.mean(axis=0) * (self.l1[: by_class.shape[1]] == 0)
+                by_class -= (
+                    by_class.mean(axis=0) * ((self.l1 == 0) & unbounded)[: by_class.shape[1]]
+                )
             trials = [theta + t * newton for t in (64, 8, 1, 0.5, 0.1, 1e-2, 1e-4, 1e-7)]
             trials += [theta + t * steepest for t in (1, 0.1, 1e-2, 1e-3)]
             trials = [np.where(trial * signs < 0, 0, trial) for trial in trials]
+            trials = np.clip(trials, self.lower, self.upper)
             values = [self.value(trial) for trial in trials]
             if min(values) >= value * (1 - 1e-14):
                 break
@@ -122,6 +145,7 @@ class SparseReference(Reference):
 def gap(model, X, y, sample_weight=None, offset=None):
     """The model's relative gap on the objective that its `C`, `l1_ratio` and the like define."""
     options = {"weight": sample_weight, "offset": offset, "factor": model.penalty_factor}
+    options |= {key: getattr(model, key) for key in ("lower_bounds", "upper_bounds", "standardize")}
     return Reference(
         X, y, C=model.C, l1_ratio=model.l1_ratio, fit_intercept=model.fit_intercept, **options
     ).gap(model)

@@ -1,6 +1,7 @@
 """Seeded property tests. `--hypothesis-profile=long` runs many more, and new ones each time."""
 
 import warnings
+from unittest import mock
 
 import numpy as np
 from hypothesis import assume, given
@@ -9,6 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlogreg import LogisticRegression, SeparationWarning
+from fastlogreg.solvers import working_sets
 from tests.reference import Reference, gap, make_data
 
 layouts = st.sampled_from([np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
@@ -36,6 +38,18 @@ def problems(draw, widest_scale):
     return X, y, weights, settings
 
 
+@st.composite
+def bounded_problems(draw, widest_scale):
+    """With signs, boxes about zero, boxes away from zero and fixed values, on some columns."""
+    X, y, weights, settings = draw(problems(widest_scale))
+    inf, rng = np.inf, np.random.default_rng(draw(st.integers(0, 1000)))
+    kinds = np.array([(0, inf), (-inf, 0), (-0.3, 0.1), (0.1, 2), (0.2, 0.2), (-inf, inf)])
+    chosen = kinds[rng.choice(draw(st.lists(st.integers(0, 5), min_size=1)), X.shape[1])]
+    lower, upper = chosen.T / np.where(X.any(axis=0), abs(X).max(axis=0).astype(float), 1)
+    extras = {"lower_bounds": lower, "upper_bounds": upper, "standardize": draw(st.booleans())}
+    return X, y, weights, settings | extras
+
+
 def fit(X, y, weights, settings):
     """The model. Only separation, which leaves no optimum, may stop it from converging."""
     with warnings.catch_warnings(record=True) as caught:
@@ -54,6 +68,32 @@ def fit(X, y, weights, settings):
 def test_every_fit_is_proved_and_its_bound_holds(problem, layout):
     X, y, weights, settings = problem
     model = fit(layout(X), y, weights, settings)
+    assert model.gap_ == np.inf or gap(model, X, y, weights) <= model.gap_
+
+
+@given(bounded_problems(widest_scale=6), layouts)
+def test_bounded_fits_are_proved_and_within_their_bounds(problem, layout):
+    X, y, weights, settings = problem
+    model = fit(layout(X), y, weights, settings)
+    lower, upper = (
+        settings[f"{end}_bounds"].astype(model.coef_.dtype) for end in ("lower", "upper")
+    )
+    assert ((lower <= model.coef_) & (model.coef_ <= upper)).all()
+    assert model.gap_ == np.inf or gap(model, X, y, weights) <= model.gap_
+
+
+@given(
+    problems(widest_scale=6) | bounded_problems(widest_scale=3), layouts, st.sampled_from([1, 100])
+)
+def test_working_sets_keep_the_same_promises(problem, layout, max_iter):
+    X, y, weights, settings = problem
+    settings |= {"max_iter": max_iter, "l1_ratio": settings["l1_ratio"] or 1}
+    with mock.patch.object(working_sets, "are_needed", lambda given: not given.penalty.is_smooth):
+        if max_iter == 100:
+            model = fit(layout(X), y, weights, settings)
+        else:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                model = LogisticRegression(**settings).fit(layout(X), y, weights)
     assert model.gap_ == np.inf or gap(model, X, y, weights) <= model.gap_
 
 

@@ -22,7 +22,7 @@ from .columns import ByColumn
 from .explain import Summarises
 from .export import to_sklearn
 from .fitted import dense_coef, schema_of
-from .parameters import check_parameters, gap_for, is_unset, thread_limit
+from .parameters import InvalidParameterError, check_parameters, gap_for, is_unset, thread_limit
 from .saving import Versioned
 from .versions import Callbacks
 
@@ -45,6 +45,7 @@ class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
     class_weight: Any
     fit_intercept: bool
     intercept_scaling: float
+    lower_bounds: Any
     max_iter: int
     multi_class: str
     n_jobs: int | None
@@ -52,7 +53,9 @@ class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
     penalty_factor: Any
     random_state: Any
     solver: str
+    standardize: bool
     tol: float
+    upper_bounds: Any
     fit: Callable[..., Self]
 
     def _settings(self) -> Settings:
@@ -62,8 +65,11 @@ class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
     def _shared_settings(self) -> Settings:
         check_parameters(vars(self), type(self).__name__)
         scaling = 1.0 if is_unset(self.intercept_scaling) else self.intercept_scaling
-        return Settings(
+        settings = Settings(
             penalty_factor=self.penalty_factor,
+            lower_bounds=self.lower_bounds,
+            upper_bounds=self.upper_bounds,
+            standardize=bool(self.standardize),
             fit_intercept=bool(self.fit_intercept),
             intercept_scaling=scaling if self.solver == "liblinear" else None,
             gap=gap_for(self.tol),
@@ -71,6 +77,12 @@ class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
             sgd=self.solver == "sgd",
             random_state=self.random_state,
         )
+        if settings.sgd and settings.has_bounds:
+            raise InvalidParameterError(
+                "solver='sgd' and partial_fit take no lower_bounds or upper_bounds. The default "
+                "solver does, also in fit_batches."
+            )
+        return settings
 
     def _threads(self) -> int | None:
         return thread_limit(self.n_threads, self.n_jobs)

@@ -59,7 +59,8 @@ class LogisticRegressionCV(LinearModel, linear_model.LogisticRegressionCV):
     verbose : int, default=0
         Print a line for each model.
     fit_intercept, dual, solver, tol, max_iter, class_weight, n_jobs, intercept_scaling, \
-random_state, multi_class, n_threads, penalty_factor, categorical_features
+random_state, multi_class, n_threads, penalty_factor, lower_bounds, upper_bounds, standardize, \
+categorical_features
         As for `LogisticRegression`.
 
     Attributes
@@ -121,6 +122,9 @@ column_importances_, uses_offset_, loss_curve_, solver_
         use_legacy_attributes: bool | str = "auto",
         n_threads: int | None = None,
         penalty_factor: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        standardize: bool = False,
         categorical_features: Any = None,
     ) -> None:
         self.Cs = Cs
@@ -144,6 +148,9 @@ column_importances_, uses_offset_, loss_curve_, solver_
         self.use_legacy_attributes = use_legacy_attributes
         self.n_threads = n_threads
         self.penalty_factor = penalty_factor
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.standardize = standardize
         self.categorical_features = categorical_features
 
     def __dir__(self) -> list[str]:
@@ -261,7 +268,9 @@ column_importances_, uses_offset_, loss_curve_, solver_
         if self.refit:
             attributes |= self._refit(problem, settings, task)
         else:
-            coefficients = results.coefficients[np.arange(len(folds)), r, c].mean(axis=0)
+            best = results.coefficients[np.arange(len(folds)), r, c]
+            # Rounding could take a mean past a bound that all folds are at.
+            coefficients = best.mean(axis=0).clip(best.min(axis=0), best.max(axis=0))
             attributes |= self._attributes(problem, coefficients) | {"loss_curve_": []}
         attributes["converged_"] = results.converged and attributes.get("converged_", True)
         attributes["gap_"] = max(results.gap, attributes.get("gap_", 0.0))

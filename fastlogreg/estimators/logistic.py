@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.metrics import accuracy_score
 
-from ..engine.settings import Settings
+from ..engine.settings import Settings, without_empty_columns
 from ..engine.stream import placed
 from ..engine.training import train
 from ..notices import warn
@@ -71,6 +71,12 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
     penalty_factor : array-like of shape (n_features,), dict or None, default=None
         Multiplies each column's penalty. 0 leaves a column unpenalised. A dict or a pandas series
         is matched by name, and columns that it leaves out get 1.
+    lower_bounds, upper_bounds : float, array-like of shape (n_features,), dict or None, \
+default=None
+        Limits on `coef_`, for every class. A dict or a pandas series is matched by name, and
+        columns that it leaves out have none. A category's bound covers its levels.
+    standardize : bool, default=False
+        Penalise each numeric column as if it had unit variance. `coef_` stays in X's units.
     categorical_features : list of names or indices, or None, default=None
         Numeric columns to treat as categories. Text columns always are.
     firth : bool, default=False
@@ -160,6 +166,9 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         n_jobs: int | None = None,
         n_threads: int | None = None,
         penalty_factor: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        standardize: bool = False,
         categorical_features: Any = None,
         firth: bool = False,
         batch_size: int | str = "auto",
@@ -185,6 +194,9 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         self.n_jobs = n_jobs
         self.n_threads = n_threads
         self.penalty_factor = penalty_factor
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.standardize = standardize
         self.categorical_features = categorical_features
         self.firth = firth
         self.batch_size = batch_size
@@ -247,7 +259,7 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         settings, routed = self._settings(), route(self, "fit", sample_weight, params)
         problem = self._read(X, y, sample_weight, offset, settings.drop_first)
         if not settings.sgd and settings.max_iter:  # later rows or a warm start may use them
-            problem = problem.without_empty_columns()
+            problem = without_empty_columns(problem, settings)
         return self._fit(problem, settings, task_data(X, y, routed))
 
     def fit_batches(self, batches: Any) -> Self:

@@ -82,6 +82,7 @@ RULES: dict[str, Rule] = {
     "shuffle": _BOOLEAN,
     "half_life": _either(_NONE, _POSITIVE),
     "firth": _BOOLEAN,
+    "standardize": _BOOLEAN,
     "refit": _BOOLEAN,
     "use_legacy_attributes": _or_placeholder(_either(_BOOLEAN, _one_of("auto"))),
 }

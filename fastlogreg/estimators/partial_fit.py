@@ -64,6 +64,11 @@ class PartialFit(LinearModel):
         array([0, 1])
         """
         fitted, settings = {"classes_", "coef_"} <= vars(self).keys(), self._kept_settings()
+        if settings.standardize:
+            raise ValueError(
+                "standardize=True is not supported for partial_fit, since a batch does not show "
+                "the columns' variances. Use fit_batches, or pass penalty_factor."
+            )
         state = (fitted and getattr(self, "stream_state_", None)) or new_state(settings)
         classes = self._stream_classes(classes)
         if fitted:

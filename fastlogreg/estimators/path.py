@@ -44,6 +44,9 @@ def logistic_regression_path(
     class_weight: Any = None,
     offset: Any = None,
     penalty_factor: Any = None,
+    lower_bounds: Any = None,
+    upper_bounds: Any = None,
+    standardize: bool = False,
     categorical_features: Any = None,
     tol: float = 1e-4,
     max_iter: int = 100,
@@ -61,8 +64,8 @@ def logistic_regression_path(
         The values, in any order, or their number. A number gives a geometric grid: from 1e-4 to
         1e4 under L2, and otherwise from where the first coefficient enters to 10,000 times that
         (100 times, unless there are more rows than columns).
-    l1_ratio, fit_intercept, class_weight, penalty_factor, categorical_features, tol, max_iter, \
-n_threads
+    l1_ratio, fit_intercept, class_weight, penalty_factor, lower_bounds, upper_bounds, \
+standardize, categorical_features, tol, max_iter, n_threads
         As for `LogisticRegression`.
 
     Returns
@@ -96,6 +99,9 @@ n_threads
     settings = Settings(
         l1_ratio=float(l1_ratio or 0),
         penalty_factor=penalty_factor,
+        lower_bounds=lower_bounds,
+        upper_bounds=upper_bounds,
+        standardize=bool(standardize),
         fit_intercept=bool(fit_intercept),
         gap=gap_for(tol),
         max_iter=max_iter,

@@ -63,6 +63,8 @@ def _check_firth(model: Any, C: float) -> None:
         "C" if model.alpha == 1 else "alpha": C not in (1, math.inf),
         "l1_ratio": bool(model.l1_ratio),
         "penalty_factor": model.penalty_factor is not None,
+        "lower_bounds": model.lower_bounds is not None,
+        "upper_bounds": model.upper_bounds is not None,
         "solver": model.solver == "sgd",
     }
     for name in filter(conflicts.get, conflicts):
