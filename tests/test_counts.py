@@ -23,6 +23,7 @@ from fastlogreg import (
     LogisticRegressionCV,
     SeparationWarning,
     logistic_regression_path,
+    parquet_batches,
 )
 from fastlogreg.remote import reservoir
 from fastlogreg.solvers import planning
@@ -239,6 +240,25 @@ def test_batches(n_classes, monkeypatch):
         assert_allclose(getattr(summary, name), getattr(expected, name), 1e-6)
     with pytest.raises(ValueError, match="batch 1: It has labels, but those before it have counts"):
         model.fit_batches([batches[0], (X, counts[:, 0] % 2)])
+
+
+def test_parquet(tmp_path):
+    X, counts = votes()
+    table = pd.DataFrame(X).add_prefix("x").assign(won=counts[:, 1], lost=counts[:, 0])
+    table.to_parquet(path := tmp_path / "games.parquet")
+    model = LogisticRegression().fit_batches(parquet_batches(path, ["won", "lost"]))
+    assert model.classes_.tolist() == ["lost", "won"]
+    assert_optimal(model, X, counts)
+    with pytest.raises(ValueError, match="not the target"):
+        parquet_batches(path, ["won", "lost"], ["x0", "lost"])
+    with pytest.raises(ValueError, match="each once"):
+        parquet_batches(path, ["won", "won"])
+
+
+@every_link
+def test_a_lasso_on_more_columns_than_rows(n_classes):
+    X, counts = votes(60, n_classes, n_columns=230, raw=False)
+    assert_optimal(LogisticRegression(l1_ratio=1).fit_counts(X, counts), X, counts)
 
 
 def test_dask():

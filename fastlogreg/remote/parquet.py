@@ -17,7 +17,7 @@ READ_AHEAD = 5  # batches: enough to cover the pause in which the next row group
 
 def parquet_batches(
     path: Any,
-    target: str = "target",
+    target: str | Sequence[str] = "target",
     columns: Sequence[str] | None = None,
     weight: str | None = None,
 ) -> ParquetBatches:
@@ -28,8 +28,8 @@ def parquet_batches(
     path : str, path or list of them
         A file, a folder or a list of files. Folders named `key=value` become columns. Columns are
         matched by name, and where the files' types differ, the widest is taken.
-    target : str, default="target"
-        The column of labels.
+    target : str or list of str, default="target"
+        The column of labels, or a column of counts for each class.
     columns : list of str or None, default=None
         The features. None means all other columns of any file, except an index that pandas saved.
     weight : str or None, default=None
@@ -66,13 +66,17 @@ def parquet_batches(
     from .parquet_files import joined_type, open_files
 
     files = open_files(path)
-    special = [target] if weight is None else [target, weight]
-    features = _features(files, special, columns)
+    targets = [target] if isinstance(target, str) else list(target)
+    if not 0 < len(targets) == len(set(targets)):
+        raise ValueError(f"target must name some columns, each once. Got {targets}.")
+    special = targets if weight is None else [*targets, weight]
+    features = _features(files, targets, special, columns)
     joined = {name: joined_type(files, name, name not in special) for name in features + special}
-    return ParquetBatches([file for file in files if file.n_rows], joined, features, special)
+    files = [file for file in files if file.n_rows]
+    return ParquetBatches(files, joined, features, targets, weight)
 
 
-def _features(files: list[File], special: list[str], columns: Any) -> list[str]:
+def _features(files: list[File], targets: list[str], special: list[str], columns: Any) -> list[str]:
     stored = [name for file in files for name in file.stored.names]
     names = list(dict.fromkeys(stored + [name for file in files for name in file.types]))
     if columns is None:
@@ -82,7 +86,7 @@ def _features(files: list[File], special: list[str], columns: Any) -> list[str]:
     features = [columns] if isinstance(columns, str) else list(columns)
     if absent := [name for name in special + features if name not in names]:
         raise ValueError(f"The files have no column {absent[0]!r}. They have {names}.")
-    if not features or len({special[0], *features}) <= len(features):
+    if not features or len({*targets, *features}) < len(targets + features):
         raise ValueError(
             f"columns must name some features, each once, and not the target. Got {features}."
         )
@@ -91,10 +95,16 @@ def _features(files: list[File], special: list[str], columns: Any) -> list[str]:
 
 class ParquetBatches:
     def __init__(
-        self, files: list[File], joined: dict[str, Any], features: list[str], special: list[str]
+        self,
+        files: list[File],
+        joined: dict[str, Any],
+        features: list[str],
+        targets: list[str],
+        weight: str | None,
     ) -> None:
-        """`joined` holds each column's type, and `special` names the labels and any weights."""
-        self._files, self._joined, self._features, self._special = files, joined, features, special
+        """`joined` holds each column's type. Several `targets` hold counts."""
+        self._files, self._joined, self._features = files, joined, features
+        self._targets, self._weights = targets, [] if weight is None else [weight]
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         return (batch for _, batch in self.with_paths())
@@ -115,7 +125,9 @@ class ParquetBatches:
         for file in self._files:
             for piece in file.read(self._joined, max(BATCH_VALUES // row_size, 1)):
                 X = table({name: piece[name] for name in self._features})
-                yield file.path, (X, *(_values(piece[name]) for name in self._special))
+                y = table({name: piece[name] for name in self._targets})
+                y = y if len(self._targets) > 1 else _values(piece[self._targets[0]])
+                yield file.path, (X, y, *(_values(piece[name]) for name in self._weights))
 
 
 def _values(column: Any) -> np.ndarray:
