@@ -17,7 +17,7 @@ import numpy as np
 
 from ...costs import LEAST_ASCENT_COST
 from ...objective.function import Objective, Point
-from ...sources.ascent import MOST_DAMPING, Ascent, Setting, kind_for
+from ...sources.ascent import Ascent, Setting, kind_for
 from ...sources.block import Block
 from ...sources.source import Detail
 from .. import starts
@@ -27,10 +27,12 @@ from ..stopping import FINEST_IN_FLOAT32, UNPROVED, Certificate
 from ..stopping.guesses import certify_by_guesses
 from ..stopping.rules import allowed_excess
 
-BALANCE = 30  # the gap's first part over its second, at the best damping
+BALANCE = 150  # the gap's distance over its remainder at the best damping, on an easy problem
+SLOWEST = 0.9
+MOST_DAMPING = 0.5
 LARGEST_SQUARE = 1e20  # of a column, which float32 must hold with room to spare
-WINDOW = 10  # epochs over which progress is judged
-MOST_EPOCHS_LEFT = 150  # beyond which Newton's method is likely to be quicker
+WINDOW = 30  # epochs over which progress is judged
+PATIENCE = 1000  # epochs still needed, beyond which Newton's method is likely to be quicker
 
 
 class Options(NamedTuple):
@@ -59,29 +61,40 @@ def pays(objective: Objective) -> bool:
 
 def _estimates(ascent: Ascent, gap: float, by_ridge: bool) -> Iterator[float]:
     """The relative gap after each epoch, until progress is too slow."""
-    damping, n_since_restart, before = ascent.first_damping, 0, 0.0
-    least: list[float] = []
+    damping, momentum, n_since_restart = ascent.first_damping, 0.0, 0
+    distances: list[float] = []
+    least: list[float] = []  # of the excess, so far
     while True:
-        momentum = max(n_since_restart - 1, 0) / (n_since_restart + 2)
         value, distance, remainder, imbalance, uphill = ascent.epoch(damping, momentum)
         if not 0 < value + distance + remainder < math.inf:
             return
+        distances.append(distance + TINY)
         # Rows were met before their correction, so they show the distance of an epoch ago.
-        rate = min(distance / before, 1) if before else 1
-        estimate, before = (
-            (rate * distance + by_ridge * (remainder + imbalance)) / value + TINY,
-            distance,
-        )
-        yield estimate
-        least.append(min([estimate, *least[-1:]]))
-        if len(least) > WINDOW:
-            gain = math.log(least[-1 - WINDOW] / least[-1]) / WINDOW
-            if gain * MOST_EPOCHS_LEFT <= max(math.log(least[-1] / gap), 1):
-                return
+        excess = _rate(distances[-2:]) * distances[-1] + by_ridge * (remainder + imbalance)
+        yield excess / value
+        least.append(min([excess, *least[-1:]]))
+        if len(least) > WINDOW and least[-1] * _rate(least[-WINDOW:]) ** PATIENCE > gap * value:
+            return
         n_since_restart = 0 if uphill else n_since_restart + 1
-        if by_ridge and len(least) > 1:
-            change = min(max((distance / (remainder + TINY) / BALANCE) ** 0.25, 0.5), 2)
-            damping = min(max(damping * change, ascent.least_damping), MOST_DAMPING)
+        momentum = min(max(n_since_restart - 1, 0) / (n_since_restart + 2), SLOWEST)
+        if by_ridge and len(distances) > 1:
+            change = _rebalancing(distance / (remainder + TINY), _rate(distances[-4:]))
+            before, damping = damping, min(max(damping * change, ascent.least_damping), MOST_DAMPING)
+            momentum *= min(before / damping, 1)  # or it would push harder than the last step did
+
+
+def _rate(values: list[float]) -> float:
+    """By which they have fallen in an epoch."""
+    return min(values[-1] / values[0], 1) ** (1 / max(len(values) - 1, 1))
+
+
+def _rebalancing(ratio: float, rate: float) -> float:
+    """More damping shrinks the distance sooner, and the remainder later. `ratio` is theirs.
+
+    The slower a problem, the more its remainder overstates what is left to gain.
+    """
+    wanted = BALANCE * (1 - min(rate, SLOWEST)) ** 4
+    return min(max((ratio / wanted) ** 0.25, 0.5, min(rate, SLOWEST) ** 2), 2)
 
 
 def solve(
@@ -130,6 +143,8 @@ def solve(
             or n_iter == max_iter // 2
         ):
             status = Status.STALLED
+        elif options.iteration > 1:
+            ascent.refresh()
     objective.meter.rows += ascent.n_rows_read
     return Solution(point, status, n_iter, certificate)
 

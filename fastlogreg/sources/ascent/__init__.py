@@ -2,11 +2,11 @@
 
 from ..block import Block
 from ..matrices import Matrix, SparseMatrix
-from .base import MOST_DAMPING, Ascent, Setting
+from .base import Ascent, Setting
 from .dense import DenseAscent
 from .sparse import SparseAscent, row_lengths
 
-__all__ = ["MOST_DAMPING", "Ascent", "Setting", "kind_for"]
+__all__ = ["Ascent", "Setting", "kind_for"]
 
 BUDGET = 1 << 30  # bytes that guesses and a copy may take, or twice X's entries in float32 if more
 

@@ -13,7 +13,6 @@ from ..block import Block, pack, run_scan
 from ..matrices import FLOAT64
 from ..source import Sums
 
-MOST_DAMPING = 0.05
 ONE_ROW = 0.5  # curvature. With less damping, a rare class would drift far between its rows
 MAGNIFICATION = 8  # of the sample on which a proof removes the intercepts' gradient
 MEAN_SHARE = 0.1  # of a row's squared length that its class's mean has, roughly
@@ -77,7 +76,7 @@ class Ascent(ABC):
 
     def epoch(self, damping: float, momentum: float) -> Progress:
         """`damping` is the share of the Hessian that holds the coefficients back."""
-        sums, penalty = self._run(damping, momentum)
+        sums, penalty = self._run(float(damping), float(momentum))  # which keeps float32
         self._curvatures, gradient = sums[CURVATURE, : len(self._curvatures)], self._gradient
         remainder, imbalance = float(np.vdot(gradient * self._prices, gradient)), 0.0
         if self._setting.fit_intercept and not self._setting.ridge[0]:
@@ -88,6 +87,10 @@ class Ascent(ABC):
         return Progress(
             sums[LOSS, 0] + penalty, sums[DISTANCE, 0], remainder, imbalance, bool(uphill)
         )
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Undo what rounding has added to the gradient over many epochs."""
 
     def _shuffled(self, count: int, last_is_short: bool) -> np.ndarray:
         order = np.arange(count)

@@ -20,6 +20,7 @@ SAMPLE = 2048  # rows that they are found from
 FLATTEST = 0.003  # of a column's variance, for the other directions: float32 must invert the ratio
 LEAST_BATCH, FEWEST_BATCHES, MOST_PARTS = 256, 32, 16
 RUN_BYTES = 1024  # of neighbouring rows, which read about as fast as all in order
+DOUBT = 0.25  # the curvature of such a row
 CROWDED = 1.1  # times what its rows expected: a score whose steps are this large needs more damping
 
 
@@ -116,6 +117,9 @@ class DenseAscent(Ascent):
         self._directions[: len(vectors) - 1, : len(squares)] = np.roll(vectors[:-1], -1, axis=1)
         self._variances, self._squares = self._line(level * variances), self._line(squares)
         self._rest = max(1 - values[:-1].sum() * len(sample) / np.vdot(sample, sample), 0)
+        # With less damping, a row that is in doubt would undo most of its own step.
+        self._least = DOUBT * self._rest * np.sum(squares / variances) / level
+        self._least -= np.median(ridge[1:] / variances[1:]) / level
 
     def _inverse(self, level: int) -> tuple[np.ndarray, np.ndarray, float]:
         """Of the ridge plus sqrt(2) ** level times those moments: A, S and a row's leverage."""
@@ -147,8 +151,9 @@ class DenseAscent(Ascent):
         if self._setting.batch_size:
             n_batches = max(n_batches, self._n_rows / max(self._setting.batch_size, GROUP))
         n_batches = max(int(n_batches), 1)
-        shares = np.maximum(damping, self._crowding / n_batches)
-        metric, leverages = self._metric(shares * self._curvatures + ONE_ROW)
+        dampings = np.maximum(damping, self._crowding / n_batches) * self._curvatures
+        least = self._least * damping / self.first_damping
+        metric, leverages = self._metric(np.maximum(dampings, least) + ONE_ROW)
 
         before, carried = self._lines(), momentum * self._step
         diagonals, directions = metric.diagonals[metric.kinds], metric.directions
@@ -216,6 +221,9 @@ class DenseAscent(Ascent):
             run(job._replace(scan=part, n_batches=last - first), n_parts, block.n_threads)
         self.n_rows_read += n_rows
         return sums.sum(axis=0)[:, :n_scores]
+
+    def refresh(self) -> None:
+        """Its gradient is summed in float64."""
 
     def _intercept_gradient(self) -> np.ndarray:
         return self._gradient[:, self._n_columns]

@@ -4,6 +4,7 @@ import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ...costs import SCATTERED_PASSES
 from ...kernels.ascent.guesses import FOUND
@@ -16,12 +17,12 @@ from ...kernels.sparse import Sparse
 from ...kernels.tiles import TileShape
 from .. import rows
 from ..block import Block, run_scan
-from ..matrices import FLOAT32, Matrix, SparseMatrix
-from .base import MOST_DAMPING, ONE_ROW, Ascent, Setting
+from ..matrices import FLOAT32, FLOAT64, Matrix, SparseMatrix
+from .base import ONE_ROW, Ascent, Setting
 
 RUN = 64  # rows of the copy that stay together. They are strangers in X, so that is no harm
 LARGEST_BATCH = 16  # its rows' reads overlap, and fill a vector
-DAMPED = 0.1  # of its ridge: a column whose damping cannot reach this gets none
+DAMPED = 2  # times its ridge: a column with less curvature gets no damping
 INTERCEPT_SHARE = 0.1  # of the damping. It has no ridge to pay for a gradient that is left
 # The rows with the largest gaps are visited again if they hold most of the gap.
 HARD_SHARES, HARD_GAP, HARD_WORK = (0.05, 0.005), 0.8, 0.5
@@ -89,7 +90,7 @@ class SparseAscent(Ascent):
         order = np.append(0, 1 + copy.columns)
         self._all_ridge = setting.ridge[order, None].astype(FLOAT32)
         squares = setting.squares[order, None].astype(FLOAT32)
-        most = MOST_DAMPING * self._curvatures.mean() * squares
+        most = self._curvatures.mean() * squares
         self._n_damped = 1 + np.flatnonzero(most >= DAMPED * self._all_ridge).max(initial=0)
         self._ridge, self._squares = self._all_ridge[: self._n_damped], squares[: self._n_damped]
         self._prices = self._prices[order[: self._n_damped], None].astype(FLOAT32)
@@ -103,14 +104,30 @@ class SparseAscent(Ascent):
         self._leverages = np.zeros((n_scores, 2), FLOAT32)
         self._step = np.zeros((self._n_damped, n_scores), FLOAT32)
         self._gradient = (self._ridge * start[order[: self._n_damped]]).astype(FLOAT32)
-        free = slice(self._n_damped, None)
         if gradient is not None:
             self._slopes[...] = start[order[1:]]
             self._sweep(np.zeros(1, np.int64), len(copy.rows), len(copy.rows), LARGEST_BATCH)
-            self._gradient[...] = gradient[order[: self._n_damped]]
-            self._slopes[self._n_damped - 1 :] -= gradient[order[free]] / self._all_ridge[free]
-        self._scales[self._n_damped - 1 :] = -1 / self._all_ridge[free, 0]
+            self._adopt(gradient[order])
+        self._scales[self._n_damped - 1 :] = -1 / self._all_ridge[self._n_damped :, 0]
         self._leverages[:, 1] = 1
+
+    def _adopt(self, gradient: np.ndarray) -> None:
+        """Columns without damping move at once to where their gradient is zero."""
+        count = self._n_damped
+        self._gradient[...] = gradient[:count]
+        self._slopes[count - 1 :] -= gradient[count:] / self._all_ridge[count:]
+
+    def refresh(self) -> None:
+        """The gradient is inferred from float32 steps, whose errors the damping magnifies."""
+        (data, indices, indptr), guesses = self._copy.X, self._guesses.T.astype(FLOAT64)
+        gradient = self._all_ridge * np.vstack([self._model.intercepts, self._slopes])
+        gradient[0] += guesses.sum(axis=0) * self._setting.fit_intercept
+        for begin, end in launches(len(guesses), 50 * len(data)):  # SciPy copies what it multiplies
+            held = slice(indptr[begin], indptr[end])
+            arrays = data[held], indices[held], indptr[begin : end + 1] - indptr[begin]
+            gradient[1:] += csr_array(arrays, (end - begin, len(self._slopes))).T @ guesses[begin:end]
+        self._adopt(gradient)
+        self.n_rows_read += len(guesses)
 
     def _damped_coefficients(self) -> np.ndarray:
         return np.vstack(
