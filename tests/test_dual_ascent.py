@@ -11,6 +11,7 @@ from scipy import sparse
 from fastlogreg import LogisticRegression, LogisticRegressionCV, costs, logistic_regression_path
 from fastlogreg.solvers import newton, planning
 from fastlogreg.solvers.stochastic import dual
+from fastlogreg.solvers.stochastic.dual import LEAST_COUPLING
 from fastlogreg.sources import ascent
 from fastlogreg.sources.source import Detail
 from tests.reference import gap, make_data
@@ -24,6 +25,7 @@ def newton_runs(monkeypatch):
     runs, minimise = [], newton.minimise
     monkeypatch.setattr(costs, "SMALL_DATA", -1)
     monkeypatch.setattr(dual, "LEAST_ASCENT_COST", 0)
+    monkeypatch.setattr(dual, "LEAST_COUPLING", 0)
     monkeypatch.setattr(
         planning, "first_plan", lambda o: planning.Plan(Detail.MEANS, o.source.n_rows)
     )
@@ -169,3 +171,28 @@ def test_threads_do_not_change_the_result():
     X, y = make_data(40_000, 100, 9)
     one, two = (LogisticRegression(C=0.01, n_threads=n).fit(X, y).coef_ for n in (1, 2))
     np.testing.assert_array_equal(one, two)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_raw_numbers_beside_many_levels(n_classes, newton_runs):
+    X, dense, y = data_in("categories", n_classes)
+    X["x"] = dense[:, 0] = 1e5 * (3 + X["x"].to_numpy())
+    model = LogisticRegression().fit(X, y)
+    assert_proved(model, dense, y)
+    assert not newton_runs and model.n_passes_ < 60
+
+
+def test_a_weak_penalty_on_nested_levels(newton_runs):
+    rng = np.random.default_rng(0)
+    fine = rng.zipf(1.2, 30_000) % 8000
+    y = rng.normal(size=8000)[fine] + rng.logistic(size=len(fine)) > 0
+    X = pd.DataFrame({f"by {n}": np.char.add("level ", (fine % n).astype(str)) for n in (2, 20, 400, 8000)})
+    model = LogisticRegression(C=100).fit(X, y)
+    assert model.converged_ and not newton_runs and model.n_passes_ < 300
+
+
+def test_unrelated_columns_are_left_to_l_bfgs(monkeypatch, newton_runs):
+    monkeypatch.setattr(dual, "LEAST_COUPLING", LEAST_COUPLING)
+    for rho, n_runs in (0.9, 0), (0, 1):
+        X, y = make_data(3000, 40, rho=rho)
+        assert LogisticRegression().fit(X, y).converged_ and len(newton_runs) == n_runs

@@ -24,8 +24,8 @@ class Link(ABC):
         """Of each probability, to first order in the margins' `changes`."""
 
     @abstractmethod
-    def pairs(self, p: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The Gram matrices of the intercept alone, laid out as `Sums.grams`."""
+    def grams(self, p: np.ndarray, weights: np.ndarray, X: np.ndarray) -> np.ndarray:
+        """The Gram matrices of a few dense columns, laid out as `Sums.grams`."""
 
     @abstractmethod
     def hessian(self, grams: np.ndarray) -> np.ndarray:
@@ -44,8 +44,8 @@ class Sigmoid(Link):
     def relative_changes(self, p: np.ndarray, changes: np.ndarray) -> np.ndarray:
         return p[:, ::-1] * changes * [-1, 1]
 
-    def pairs(self, p: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.reshape(weights @ (p[:, 0] * p[:, 1]), (1, 1, 1))
+    def grams(self, p: np.ndarray, weights: np.ndarray, X: np.ndarray) -> np.ndarray:
+        return ((X.T * (weights * p[:, 0] * p[:, 1])) @ X)[None]
 
     def hessian(self, grams: np.ndarray) -> np.ndarray:
         return grams[0].copy()
@@ -66,8 +66,10 @@ class Softmax(Link):
     def relative_changes(self, p: np.ndarray, changes: np.ndarray) -> np.ndarray:
         return changes - np.sum(p * changes, axis=1, keepdims=True)
 
-    def pairs(self, p: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return ((p.T * weights) @ p)[np.tril_indices(self._n_classes, -1)][:, None, None]
+    def grams(self, p: np.ndarray, weights: np.ndarray, X: np.ndarray) -> np.ndarray:
+        count, (first, second) = self._n_classes, np.tril_indices(self._n_classes, -1)
+        products = (p[:, :, None] * (np.sqrt(weights)[:, None] * X)[:, None]).reshape(len(X), -1)
+        return (products.T @ products).reshape(count, X.shape[1], count, -1)[first, :, second]
 
     def hessian(self, grams: np.ndarray) -> np.ndarray:
         # A class's own block is the sum of its pairs' blocks, since p - p**2 would cancel.

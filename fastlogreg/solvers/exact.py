@@ -32,10 +32,10 @@ def solve(
         start = objective.null_model() if start is None else start
         point = starts.first_point(objective, start, Detail.SQUARES)
         return working_sets.solve(point, gap, max_iter, report, polishes=True)
-    plan = planning.first_plan(objective)
-    if model is None and _epochs_pay(objective, plan, max_iter):
+    if max_iter and _epochs_pay(objective, model):
         warm = None if start is None else starts.first_point(objective, start, Detail.GRADIENT)
         return by_epochs(objective, warm, gap, max_iter, report, dual.Options())
+    plan = planning.first_plan(objective)
     if start is None:
         objective, start, model = starts.from_samples(objective, plan)
     entry = starts.enter(objective, objective.penalty.balance(start), model, plan, gap)
@@ -58,16 +58,18 @@ def resume(
         if point.objective.squares is None:
             point = point.objective.evaluate(point.coefficients, Detail.SQUARES)
         return working_sets.solve(point, gap, max_iter, report, polishes=False, earlier=descent)
+    if max_iter and _epochs_pay(point.objective, model):
+        return by_epochs(point.objective, point, gap, max_iter, report, dual.Options())
     if model is None:
-        plan = planning.first_plan(point.objective)
-        if _epochs_pay(point.objective, plan, max_iter):
-            return by_epochs(point.objective, point, gap, max_iter, report, dual.Options())
-        point, model = curvature.build(point, plan)
+        point, model = curvature.build(point, planning.first_plan(point.objective))
     return newton.minimise(point, model, Proved(gap), max_iter, report)
 
 
-def _epochs_pay(objective: Objective, plan: planning.Plan, max_iter: int) -> bool:
-    return max_iter > 0 and plan.detail != Detail.HESSIAN and dual.pays(objective)
+def _epochs_pay(objective: Objective, model: Model | None) -> bool:
+    """`model` is what a neighbouring problem ended with."""
+    if model is not None and (model.origin.detail == Detail.HESSIAN or curvature.is_last_resort(model)):
+        return False
+    return dual.pays(objective)
 
 
 @np.errstate(all="ignore")

@@ -20,17 +20,19 @@ from ...objective.function import Objective, Point
 from ...sources.ascent import Ascent, Setting, kind_for
 from ...sources.block import Block
 from ...sources.source import Detail
-from .. import starts
+from .. import planning, starts
 from ..linear import TINY
+from ..models import Diagonal
 from ..newton import Report, Solution, Status
 from ..stopping import FINEST_IN_FLOAT32, UNPROVED, Certificate
-from ..stopping.guesses import certify_by_guesses
+from ..stopping.guesses import certify_by_guesses, prices
 from ..stopping.rules import allowed_excess
 
 BALANCE = 150  # the gap's distance over its remainder at the best damping, on an easy problem
 SLOWEST = 0.9
 MOST_DAMPING = 0.5
 LARGEST_SQUARE = 1e20  # of a column, which float32 must hold with room to spare
+LEAST_COUPLING = 1.4  # below it L-BFGS needs as few passes, and they use all cores
 WINDOW = 30  # epochs over which progress is judged
 PATIENCE = 1000  # epochs still needed, beyond which Newton's method is likely to be quicker
 
@@ -55,8 +57,24 @@ def can_run(objective: Objective) -> bool:
 
 def pays(objective: Objective) -> bool:
     """Whether it is likely to beat Newton's method without a Hessian."""
-    large = objective.source.pass_cost > LEAST_ASCENT_COST
-    return large and not objective.penalty.has_free_slopes and can_run(objective)
+    if (
+        objective.source.pass_cost < LEAST_ASCENT_COST
+        or objective.penalty.has_free_slopes
+        or planning.first_plan(objective).detail == Detail.HESSIAN
+        or not can_run(objective)
+    ):
+        return False
+    return objective.shape[1] > 1 or _coupling(objective) > LEAST_COUPLING
+
+
+def _coupling(objective: Objective) -> float:
+    """The curvature along a sample's first step, over what the Hessian's diagonal says of it."""
+    source, start = objective.source, objective.null_model()
+    sample = source.sample(max(source.n_rows // 32, planning.LEAST_SAMPLE))
+    part = objective.on(sample).with_penalty(objective.penalty.scaled(source.n_rows / sample.n_rows))
+    point = part.evaluate(start, Detail.MEANS)
+    step = Diagonal(point).solve(point.gradient)
+    return np.vdot(step, part.hessian_product(start, step)) / np.vdot(step, point.gradient)
 
 
 def _estimates(ascent: Ascent, gap: float, by_ridge: bool) -> Iterator[float]:
@@ -154,8 +172,8 @@ def _begin(objective: Objective, start: Point | None, options: Options) -> Ascen
     assert isinstance(block, Block) and objective.squares is not None
     kind, ridge = kind_for(block), weight * objective.penalty.l2[:, 0]
     assert kind is not None
-    problem = block, objective.centre, objective.squares[:, 0], ridge, objective.fit_intercept
-    setting = Setting(*problem, options.seed, options.batch_size)
+    columns = objective.centre, objective.squares[:, 0], ridge, prices(objective) / weight
+    setting = Setting(block, *columns, objective.fit_intercept, options.seed, options.batch_size)
     if start is None:
         return kind(setting, objective.null_model(), None)
     return kind(setting, start.coefficients, weight * start.gradient)

@@ -6,10 +6,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ...objective.function import Objective, Point
 from ...sources import rows
 from ...sources.block import Block
+from ...sources.matrices import NO_INDICES
 from ...sources.source import Detail
 from .. import planning
 from ..linear import TINY, Factor
@@ -121,24 +123,32 @@ def magnification(sample: Objective, weight: float) -> float:
     return sample.source.inflation * sample.source.class_totals.sum() / (weight + TINY)
 
 
-def with_intercepts(dual: Dual) -> Dual:
-    """Remove the gradient of free intercepts, which no penalty can pay for."""
+def with_intercepts(dual: Dual, stiff: np.ndarray = NO_INDICES) -> Dual:
+    """Remove the gradient of free intercepts, which no penalty can pay for.
+
+    So too for the `stiff` rows of the coefficients, where the ridge would ask too much.
+    """
     point, objective = dual.point, dual.point.objective
-    if not objective.free_intercept:
+    chosen = np.append(0, stiff) if objective.free_intercept else stiff
+    if not len(chosen):
         return dual
     link, n_scores = objective.link, objective.shape[1]
     size = min(objective.source.n_rows // 8, max((1 << 18) // n_scores, 20 * n_scores))
     sample = objective.on(objective.source.sample(max(size, planning.LEAST_SAMPLE)))
 
-    def pairs(block: Block) -> np.ndarray:
+    def grams(block: Block) -> np.ndarray:
         p = link.probabilities(rows.margins(block, point.coefficients, objective.centre))
-        return np.append(link.pairs(p, weights := rows.weights(block)), weights.sum())
+        X = np.ones((block.n_rows, len(chosen)))
+        for part, piece in rows.pieces(block, objective.centre, 1) if len(stiff) else ():
+            X[part] = sparse.csr_array(piece[:, chosen]).toarray()
+        return np.append(link.grams(p, weights := rows.weights(block), X), weights.sum())
 
-    sums = sample.source.reduce(pairs, operator.add)
-    hessian = link.hessian(sums[:-1, None, None] / sums[-1])
+    sums = sample.source.reduce(grams, operator.add)
+    hessian = link.hessian(sums[:-1].reshape(-1, len(chosen), len(chosen)) / sums[-1])
     if not np.isfinite(hessian).all():
         return dual
     step = np.zeros(objective.shape)
-    ridge = ridge_at(point, np.broadcast_to(hessian.diagonal(), step.shape))[0]
-    step[0] = -Factor(hessian, ridge, 1e-14).solve(dual.gradient[0])
+    step[chosen] = hessian.diagonal().reshape(-1, n_scores)
+    factor = Factor(hessian, ridge_at(point, step)[chosen].ravel(), 1e-14)
+    step[chosen] = -factor.solve(dual.gradient[chosen].ravel()).reshape(-1, n_scores)
     return dual.corrected(objective.penalty.balance(step), sample, point.coefficients)

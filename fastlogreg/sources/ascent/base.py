@@ -14,8 +14,6 @@ from ..matrices import FLOAT64
 from ..source import Sums
 
 ONE_ROW = 0.5  # curvature. With less damping, a rare class would drift far between its rows
-MAGNIFICATION = 8  # of the sample on which a proof removes the intercepts' gradient
-MEAN_SHARE = 0.1  # of a row's squared length that its class's mean has, roughly
 
 
 class Setting(NamedTuple):
@@ -25,6 +23,7 @@ class Setting(NamedTuple):
     centre: np.ndarray
     squares: np.ndarray  # each centred column's mean square
     ridge: np.ndarray
+    prices: np.ndarray  # of the gradient's squares, in the duality gap
     fit_intercept: bool
     seed: int | None = 0  # None keeps the rows in order
     batch_size: int | None = None  # the most
@@ -45,7 +44,7 @@ class Ascent(ABC):
 
     least_damping: float
     first_damping: float
-    _prices: np.ndarray  # of the gradient's squares, in the duality gap
+    _prices: np.ndarray  # without the intercepts'
     _gradient: np.ndarray  # of the objective, if the guesses were the residuals
     _step: np.ndarray  # of the last epoch
 
@@ -56,9 +55,6 @@ class Ascent(ABC):
         self._curvatures = (totals * (1 - totals / self._weight))[-setting.block.n_scores :]
         self._rng = None if setting.seed is None else np.random.default_rng([setting.seed, 1])
         self.n_rows_read = 0
-        ridge = setting.ridge
-        self._prices = np.divide(0.5, ridge, np.zeros_like(ridge), where=ridge > 0)
-        self._mean_price = MEAN_SHARE * self._prices @ setting.squares
 
     @abstractmethod
     def coefficients(self) -> np.ndarray: ...
@@ -78,11 +74,8 @@ class Ascent(ABC):
         """`damping` is the share of the Hessian that holds the coefficients back."""
         sums, penalty = self._run(float(damping), float(momentum))  # which keeps float32
         self._curvatures, gradient = sums[CURVATURE, : len(self._curvatures)], self._gradient
-        remainder, imbalance = float(np.vdot(gradient * self._prices, gradient)), 0.0
-        if self._setting.fit_intercept and not self._setting.ridge[0]:
-            # A proof removes the intercepts' gradient on a sample, which moves the slopes' too.
-            prices = MAGNIFICATION / 2 / (self._curvatures + ONE_ROW) + self._mean_price
-            imbalance = float(prices @ self._intercept_gradient() ** 2)
+        remainder = float(np.vdot(gradient * self._prices, gradient))
+        imbalance = self._setting.prices[0] * float(np.sum(self._intercept_gradient() ** 2))
         uphill = np.vdot(gradient, self._step) > 0
         return Progress(
             sums[LOSS, 0] + penalty, sums[DISTANCE, 0], remainder, imbalance, bool(uphill)

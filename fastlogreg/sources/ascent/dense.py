@@ -67,7 +67,8 @@ class DenseAscent(Ascent):
         super().__init__(setting, start, gradient)
         block, matrix = setting.block, setting.block.matrix
         self._n_columns, self._width = block.n_columns, padded(block.n_columns + 1, SPAN)
-        self._ridge, self._prices = self._line(setting.ridge), self._line(self._prices)
+        self._ridge, self._prices = self._line(setting.ridge), self._line(setting.prices)
+        self._prices[self._n_columns] = 0
         sample, self._shift = _sample(setting)
         self._model = pack(matrix, start, FLOAT32)
         self._model.intercepts[:] += self._shift @ start[1:]
@@ -162,7 +163,8 @@ class DenseAscent(Ascent):
         pull -= diagonals * (inner @ directions)
         sums = self._sweep(metric, leverages, (carried - pull) / n_batches, n_batches)
         if self.n_rows_read > self._n_rows:  # the first epoch's rows all push the same way
-            self._crowding[sums[FOUND] > CROWDED * sums[EXPECTED]] *= 2
+            crowded = sums[FOUND] > CROWDED * sums[EXPECTED]
+            self._crowding[crowded & (2 * self._crowding <= n_batches)] *= 2
 
         if len(before) > 1:  # the loss cannot tell, and the ridge prefers it
             slopes = self._model.packed[: len(before)]

@@ -93,7 +93,8 @@ class SparseAscent(Ascent):
         most = self._curvatures.mean() * squares
         self._n_damped = 1 + np.flatnonzero(most >= DAMPED * self._all_ridge).max(initial=0)
         self._ridge, self._squares = self._all_ridge[: self._n_damped], squares[: self._n_damped]
-        self._prices = self._prices[order[: self._n_damped], None].astype(FLOAT32)
+        self._prices = setting.prices[order[: self._n_damped], None].astype(FLOAT32)
+        self._prices[0] = 0
         width = 2 if n_scores == 1 else padded(n_scores, 16)
         self._model = Packed(aligned_zeros((len(order) - 1, width), FLOAT32), start[0].copy())
         self._slopes = self._model.packed[:, :n_scores]
