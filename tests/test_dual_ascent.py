@@ -186,7 +186,9 @@ def test_a_weak_penalty_on_nested_levels(newton_runs):
     rng = np.random.default_rng(0)
     fine = rng.zipf(1.2, 30_000) % 8000
     y = rng.normal(size=8000)[fine] + rng.logistic(size=len(fine)) > 0
-    X = pd.DataFrame({f"by {n}": np.char.add("level ", (fine % n).astype(str)) for n in (2, 20, 400, 8000)})
+    X = pd.DataFrame(
+        {f"by {n}": np.char.add("level ", (fine % n).astype(str)) for n in (2, 20, 400, 8000)}
+    )
     model = LogisticRegression(C=100).fit(X, y)
     assert model.converged_ and not newton_runs and model.n_passes_ < 300
 

@@ -326,3 +326,13 @@ def test_the_tutorials_last_fit_is_scikit_learns():
     tight = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
     model = LogisticRegression(penalty="l2", C=1.0, max_iter=1000).fit(X, y)
     np.testing.assert_allclose(model.predict_proba(new), tight.predict_proba(new), atol=1e-6)
+
+
+@short
+def test_a_first_step_that_overshoots_is_not_the_last():
+    X, y = make_data(4000, 3, seed=1)
+    for scale in np.linspace(1, 4, 25):  # one of them lands as high up on the other side
+        offset = np.full((len(y), 1), scale)
+        reference = Reference(X, y, offset=offset)
+        model = sgd(max_iter=1, batch_size=2048).fit(X, y, offset=offset)
+        assert reference.gap(model) <= 1e-3

@@ -258,7 +258,8 @@ default=None
         """
         settings, routed = self._settings(), route(self, "fit", sample_weight, params)
         problem = self._read(X, y, sample_weight, offset, settings.drop_first)
-        if not settings.sgd and settings.max_iter:  # later rows or a warm start may use them
+        # A warm start may use them, and a given rate shrinks them only step by step.
+        if settings.max_iter and not (settings.sgd and settings.learning_rate is not None):
             problem = without_empty_columns(problem, settings)
         return self._fit(problem, settings, task_data(X, y, routed))
 

@@ -67,7 +67,9 @@ def resume(
 
 def _epochs_pay(objective: Objective, model: Model | None) -> bool:
     """`model` is what a neighbouring problem ended with."""
-    if model is not None and (model.origin.detail == Detail.HESSIAN or curvature.is_last_resort(model)):
+    if model is not None and (
+        model.origin.detail == Detail.HESSIAN or curvature.is_last_resort(model)
+    ):
         return False
     return dual.pays(objective)
 

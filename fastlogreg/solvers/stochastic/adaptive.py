@@ -1,4 +1,4 @@
-"""SGD that needs no learning rate.
+"""A first epoch of SGD that needs no learning rate, where a Hessian is affordable.
 
 A step goes towards the minimum of the batch's loss, the penalty, and a quadratic that stands for
 all earlier rows. The quadratic's curvature is the preconditioner. Since it grows with each batch,
@@ -22,7 +22,7 @@ from .. import planning
 from ..history import History
 from ..line_search import line_search, rounding
 from ..linear import TINY
-from ..models import Diagonal, Hessian, Model, centred_diagonal
+from ..models import Hessian, centred_diagonal
 from .past import Past, scaled, with_curvature
 
 RUNS_IN_A_BATCH = 128  # of the first; enough to mix rows that are sorted by label
@@ -68,8 +68,7 @@ class Surrogate(Objective):
         return self.point(coefficients, sums, detail)
 
     def measure(self, coefficients: np.ndarray) -> Point:
-        detail = Detail.MEANS if self.past.sums.grams is None else Detail.HESSIAN
-        if math.isinf((point := self.evaluate_checked(coefficients, detail)).value):
+        if math.isinf((point := self.evaluate_checked(coefficients, Detail.HESSIAN)).value):
             raise ValueError("X holds values whose squares overflow. Rescale its columns.")
         return point
 
@@ -80,42 +79,28 @@ def _diagonal(sums: Sums) -> np.ndarray:
 
 
 def epoch(
-    objective: Objective,
-    block: Block,
-    past: Past,
-    batch_size: int | None,
-    rng: np.random.Generator | None,
-) -> Past:
-    """Add a block's rows to `past`, in batches as large as all that came before them."""
-    objective = objective.with_penalty(objective.penalty.scaled(block.total_weight))
-    columns = block.used_columns() if past.sums.grams is None else None
-    if columns is None:
-        return _read_batches(objective, past, batch_size, rng)
-    rows = np.append(0, 1 + columns)
-    part = _read_batches(objective.select(rows), past.select(rows), batch_size, rng)
-    return past.merged(rows, part)
-
-
-def _read_batches(
-    objective: Objective, past: Past, batch_size: int | None, rng: np.random.Generator | None
-) -> Past:
+    objective: Objective, batch_size: int | None, rng: np.random.Generator | None
+) -> np.ndarray:
+    """The coefficients after batches that are each as large as all that came before them."""
     block = objective.source
     assert isinstance(block, Block)
-    first = max(batch_size or _first_batch_size(block, past), past.n_rows // 256 * 256)
+    objective = objective.with_penalty(objective.penalty.scaled(block.total_weight))
+    past = Past.empty(objective.null_model(), block.n_head)
+    first = batch_size or _first_batch_size(block, past)
     # A small first batch must not leave later ones to be read row by row.
     run = max(first // RUNS_IN_A_BATCH, min(first // 8, 8), min(first // 2, block.n_rows >> 16))
     order, begin = Order(block, min(first, block.n_rows), run, rng), 0
-    penalty, n_rows = objective.penalty, past.n_rows + block.n_rows
+    penalty = objective.penalty
     while begin < block.n_rows:
         end = min(begin + max(first, begin), block.n_rows)
         # All of L1 on the first few rows would hold them at zero, far from where they end.
-        eased = elastic_net(penalty.l1 * (1 - (block.n_rows - end) / n_rows), penalty.l2)
+        eased = elastic_net(penalty.l1 * end / block.n_rows, penalty.l2)
         batch = objective.on(order.batch(begin, end)).with_penalty(eased)
         sample = functools.partial(order.sample, begin, end)
         with np.errstate(all="ignore"):
             past, precision = _absorb(Surrogate(**vars(batch), past=past, sample=sample))
         objective, begin = objective.with_precision(precision), end
-    return past
+    return past.coefficients
 
 
 def _first_batch_size(block: Block, past: Past) -> int:
@@ -128,8 +113,7 @@ def _first_batch_size(block: Block, past: Past) -> int:
 def _sample_size(batch: Source, past: Past) -> int:
     """Rows for the curvature: enough to pin it down, or as many as cost a quarter of a pass."""
     grams = past.sums.grams
-    if grams is None:
-        return batch.n_rows
+    assert grams is not None
     share = batch.pass_cost / (batch.pass_cost + len(grams) * batch.gram_cost) / 4
     return int(max(2000, 8 * grams.shape[2] / planning.evenness(batch), share * batch.n_rows))
 
@@ -149,23 +133,6 @@ def _steadied(objective: Objective, sums: Sums, n_rows: int) -> Penalty:
     return objective.penalty.with_ridge(np.maximum(objective.penalty.l2, floor))
 
 
-def _model(point: Point) -> Model:
-    return Diagonal(point) if point.sums.grams is None else Hessian(point)
-
-
-def _direction(point: Point, model: Model, history: History) -> np.ndarray:
-    objective, penalty = point.objective, point.objective.penalty
-    if isinstance(model, Hessian) or penalty.is_smooth:
-        return model.propose(point, history, TINY).step()
-    # A proximal step in centred columns: solving each face would cost many reads of the batch.
-    means, variances = centred_diagonal(model.origin.sums, objective.free_intercept)
-    lengths = 1 / (variances + penalty.l2 + TINY)
-    target = point.coefficients - lengths * (point.gradient - means * point.gradient[0])
-    step = penalty.prox(target, lengths) - point.coefficients
-    step[0] -= np.einsum("jk,jk->k", means, step)
-    return penalty.balance(step)
-
-
 def _absorb(surrogate: Surrogate) -> tuple[Past, np.dtype]:
     """One step for most batches. The first ones move far, and get a few."""
     past = surrogate.past
@@ -175,27 +142,20 @@ def _absorb(surrogate: Surrogate) -> tuple[Past, np.dtype]:
         return past._replace(n_rows=n_rows), surrogate.precision
     surrogate = surrogate.with_penalty(_steadied(surrogate, sums, n_rows))
     point, share = point.under(surrogate.penalty), 1 - past.sums.weight / sums.weight
-    model, history, n_steps = _model(point), History(point.gradient.size), 0
     for _ in range(MAX_STEPS):
-        step = _direction(point, model, history)
-        if sums.grams is not None and point.slope(step) >= -UNCHECKED_GAIN * share * point.value:
-            moved = Past(point.coefficients, past.centre, n_rows, sums).moved(point.moved(step))
+        step = Hessian(point).propose(point, History(0), TINY).step()
+        if point.slope(step) >= -UNCHECKED_GAIN * share * point.value:
+            moved = Past(point.coefficients, n_rows, sums).moved(point.moved(step))
             return moved, surrogate.precision
         if (new := line_search(point, step, Detail.GRADIENT, rounding(point))[0]) is None:
             break
-        if sums.grams is None and surrogate.penalty.is_smooth:
-            history.add(point, new)
-        gain, point, n_steps = point.value - new.value, new, n_steps + 1
+        # A step that overshoots gains little, though much is left.
+        gain, point = max(point.value - new.value, -point.slope(step) / 2), new
         if gain <= LAST_GAIN * share * abs(point.value):
             break
-        if sums.grams is not None:
-            point = surrogate.measure(point.coefficients)
-            model, sums, n_steps = _model(point), point.sums, 0
-    if n_steps > 1:
-        sums = surrogate.measure(point.coefficients).sums
+        point = surrogate.measure(point.coefficients)
+        sums = point.sums
     # Take the point as the optimum. What is left of its gradient may lie where the quadratic is
     # flat, and later batches would follow that without end.
     settled = Sums(point.sums.weight, point.sums.loss, point.sums.gradient - point.violation())
-    return Past(
-        point.coefficients, past.centre, n_rows, with_curvature(settled, sums)
-    ), surrogate.precision
+    return Past(point.coefficients, n_rows, with_curvature(settled, sums)), surrogate.precision

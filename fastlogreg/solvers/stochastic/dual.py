@@ -71,7 +71,9 @@ def _coupling(objective: Objective) -> float:
     """The curvature along a sample's first step, over what the Hessian's diagonal says of it."""
     source, start = objective.source, objective.null_model()
     sample = source.sample(max(source.n_rows // 32, planning.LEAST_SAMPLE))
-    part = objective.on(sample).with_penalty(objective.penalty.scaled(source.n_rows / sample.n_rows))
+    part = objective.on(sample).with_penalty(
+        objective.penalty.scaled(source.n_rows / sample.n_rows)
+    )
     point = part.evaluate(start, Detail.MEANS)
     step = Diagonal(point).solve(point.gradient)
     return np.vdot(step, part.hessian_product(start, step)) / np.vdot(step, point.gradient)
@@ -97,7 +99,10 @@ def _estimates(ascent: Ascent, gap: float, by_ridge: bool) -> Iterator[float]:
         momentum = min(max(n_since_restart - 1, 0) / (n_since_restart + 2), SLOWEST)
         if by_ridge and len(distances) > 1:
             change = _rebalancing(distance / (remainder + TINY), _rate(distances[-4:]))
-            before, damping = damping, min(max(damping * change, ascent.least_damping), MOST_DAMPING)
+            before, damping = (
+                damping,
+                min(max(damping * change, ascent.least_damping), MOST_DAMPING),
+            )
             momentum *= min(before / damping, 1)  # or it would push harder than the last step did
 
 

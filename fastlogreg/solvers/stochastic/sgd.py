@@ -11,8 +11,8 @@ from ...sources.block import Block
 from ...sources.source import Detail
 from .. import exact, planning, starts
 from ..newton import Report, Solution, Status
+from ..stopping import Certificate
 from . import adaptive, dual, textbook
-from .past import Past
 
 
 class Steps(NamedTuple):
@@ -42,43 +42,39 @@ def solve(
     rng = None if seed is None else np.random.default_rng(seed)
     if rate is not None:
         return _at_rate(objective, block, start, gap, max_iter, report, rate, batch_size, rng)
-    whole = planning.first_plan(objective).detail == Detail.HESSIAN
-    options = dual.Options(1, seed, None if whole else batch_size)
-    if not whole and dual.can_run(objective):
+    if planning.first_plan(objective).detail != Detail.HESSIAN:
+        if not dual.can_run(objective):
+            return exact.solve(objective, start, gap, max_iter, report)
         warm = None if start is None else starts.first_point(objective, start, Detail.GRADIENT)
+        options = dual.Options(1, seed, batch_size)
         return exact.by_epochs(objective, warm, gap, max_iter, report, options)
-    if start is not None:  # small batches would only add noise to a warm start
+    if start is not None and not dual.can_run(objective):
         return exact.solve(objective, start, gap, max_iter, report)
-    past = Past.empty(objective.null_model(), objective.centre, block.n_head if whole else None)
-    past = adaptive.epoch(objective, block, past, batch_size, rng)
+    if start is not None:  # growing batches would only add noise to it
+        point = starts.first_point(objective, start, Detail.SQUARES)
+        return _by_dual_ascent(point, gap, max_iter, report, seed)
     # The last pass of a fit sums what its proof needs.
-    point = starts.first_point(
-        objective, past.coefficients, Detail.DIAGONAL if max_iter > 1 else Detail.SQUARES
-    )
+    detail = Detail.DIAGONAL if max_iter > 1 and not dual.can_run(objective) else Detail.SQUARES
+    point = starts.first_point(objective, adaptive.epoch(objective, batch_size, rng), detail)
     if report(point, math.nan):
         return Solution(point, Status.STOPPED, 1)
-    # L1 ends with no more columns than rows, and finds them sooner from none than from too many.
-    crowded = (
-        not objective.penalty.is_smooth and point.coefficients.any(axis=1).sum() > block.n_rows
-    )
-    if crowded and max_iter > 1:
-        solution = exact.solve(objective, None, gap, max_iter - 1, report)
-    elif dual.can_run(objective):
-        solution = _by_hessian_proofs(point, gap, max_iter - 1, report, options)
-    else:  # batches have grown to all rows, where a preconditioned step is Newton's
+    if not dual.can_run(objective) or max_iter == 1:
         solution = exact.resume(point, None, gap, max_iter - 1, report)
+    elif (solution := exact.resume(point, None, gap, 0)).status != Status.CONVERGED:
+        solution = _by_dual_ascent(solution.point, gap, max_iter - 1, report, seed)
     return solution._replace(n_iter=solution.n_iter + 1)
 
 
-def _by_hessian_proofs(
-    point: Point, gap: float, max_iter: int, report: Report, options: dual.Options
+def _by_dual_ascent(
+    start: Point, gap: float, max_iter: int, report: Report, seed: int | None
 ) -> Solution:
-    """Epochs of dual ascent, where a Hessian can prove the gap sooner than the ridge."""
-    proved = exact.resume(point, None, gap, 0)
-    if proved.status == Status.CONVERGED or not max_iter:
-        return proved
-    options = options._replace(prove=lambda later: exact.resume(later, None, gap, 0).certificate)
-    return exact.by_epochs(proved.point.objective, proved.point, gap, max_iter, report, options)
+    """Where a Hessian is affordable, it proves the gap sooner than the ridge could."""
+
+    def prove(point: Point) -> Certificate:
+        return exact.resume(point, None, gap, 0).certificate
+
+    options = dual.Options(1, seed, None, prove)
+    return exact.by_epochs(start.objective, start, gap, max_iter, report, options)
 
 
 def _at_rate(

@@ -25,7 +25,7 @@ def _stiff_rows(objective: Objective) -> np.ndarray:
 
 
 def prices(objective: Objective) -> np.ndarray:
-    """Roughly what each row of the gradient adds to a proof's bound, for each unit of its square."""
+    """Roughly what a unit square of each row of the gradient adds to a proof's bound."""
     assert objective.squares is not None
     ridge, squares = objective.penalty.l2[:, 0], objective.squares[:, 0]
     removed = np.append(_stiff_rows(objective), np.arange(int(objective.free_intercept)))
@@ -33,7 +33,9 @@ def prices(objective: Objective) -> np.ndarray:
     found[removed] = 0
     # Removing it takes a step, which also moves the other columns' gradient by their means.
     curvature = objective.link.most_curvature / objective.shape[1] / 4
-    found[removed] = (MAGNIFICATION / 2 / curvature + MEAN_SHARE * found @ squares) / squares[removed]
+    found[removed] = (MAGNIFICATION / 2 / curvature + MEAN_SHARE * found @ squares) / squares[
+        removed
+    ]
     return found
 
 

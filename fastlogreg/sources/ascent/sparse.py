@@ -126,7 +126,9 @@ class SparseAscent(Ascent):
         for begin, end in launches(len(guesses), 50 * len(data)):  # SciPy copies what it multiplies
             held = slice(indptr[begin], indptr[end])
             arrays = data[held], indices[held], indptr[begin : end + 1] - indptr[begin]
-            gradient[1:] += csr_array(arrays, (end - begin, len(self._slopes))).T @ guesses[begin:end]
+            gradient[1:] += (
+                csr_array(arrays, (end - begin, len(self._slopes))).T @ guesses[begin:end]
+            )
         self._adopt(gradient)
         self.n_rows_read += len(guesses)
 
