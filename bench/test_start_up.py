@@ -13,7 +13,8 @@ from bench.first_fit import KINDS
 
 SECTION = "Start-up"
 
-BUDGET_SECONDS = {"cold": 10, "cached": 2}
+BUDGET_SECONDS = {"cold": 5, "cached": 2}
+COLD_SECONDS = {"summary": 8, "small": 1, "small_lasso": 2, "small_rate": 2}
 
 
 @pytest.mark.parametrize("contender", [US])
@@ -48,4 +49,5 @@ def test_first_fit(record, pytestconfig, tmp_path_factory, kind, state, contende
             start()
             first_fit()
         record.time(first_fit, f"first fit, {kind}", contender, once=True, setup=start)
-    record.note(setting=state, budget_seconds=BUDGET_SECONDS[state])
+    own_budget = COLD_SECONDS.get(kind) if state == "cold" else None
+    record.note(setting=state, budget_seconds=own_budget or BUDGET_SECONDS[state])

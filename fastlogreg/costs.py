@@ -35,6 +35,11 @@ COLUMN_ENTRY_COST = 3  # reading one entry of a sparse column, with its row's va
 DENSE_ENTRY_COST = 0.3  # and of a dense column
 MARGIN_COST = 15  # the loss and derivatives of one margin
 
+# A device, in the cycles that one core would go through meanwhile. Estimated for an NVIDIA H100
+DEVICE_CALL_COST = 1_500_000  # launching the operations of one pass
+DEVICE_STEP_COST = 1_500_000  # and those of one matrix-free step
+DEVICE_SPEED = 200  # times one core's, on arrays of coefficients
+
 # Linear algebra
 FACTOR_CALL_COST = 100_000  # the Python around one factorisation
 ENTRY_COST = 60  # assembling and copying one entry of a Hessian
@@ -65,6 +70,19 @@ def array_gram_cost(n_rows: int, n_values: float, dense: bool) -> float:
     if dense:
         return 5_000 + n_rows * n_values * (3 + n_values / 12)
     return 300_000 + n_rows * n_values * (10 + 8 * n_values)
+
+
+def device_row_cost(n_columns: int, itemsize: int, n_scores: int) -> float:
+    """One row in a gradient pass on a device: its reads, its products and its margins."""
+    return itemsize * (n_columns * (60 + n_scores) + 300 * n_scores + 400) / 16_000
+
+
+def device_gram_cost(n_columns: int, itemsize: int) -> float:
+    return itemsize * n_columns * (n_columns + 200) / 32_000
+
+
+def device_inverse_cost(n_matrices: int, size: int) -> float:
+    return 2 * DEVICE_CALL_COST + 10_000 * size + n_matrices * size**3 / 200
 
 
 def category_row_cost(n_categories: int, n_scores: int) -> float:

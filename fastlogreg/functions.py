@@ -11,13 +11,14 @@ import numpy as np
 
 from . import costs, small_functions
 from .costs import SOFTMAX_ROW_COST, VALUE_COST
+from .devices import on_host
 from .kernels import elementwise
 from .kernels.runtime.parallel import count_parts, read_only, run, serial_blas
 from .objective.function import Objective
 from .objective.penalty import Penalty
-from .read.inputs import read_training
 from .read.known_labels import encode_known
 from .read.labels import class_totals
+from .read.on_device import read_training_in_place
 from .read.problem import check_lengths, from_public
 from .read.weights import checked_offsets, checked_weights
 from .sources.choice import block_of
@@ -25,7 +26,7 @@ from .sources.matrices import FLOAT32, FLOAT64
 
 
 def _floats(values: Any) -> np.ndarray:
-    array = np.asarray(values)
+    array = np.asarray(on_host(values))
     if array.dtype.kind not in "biufO":
         raise TypeError(f"Expected real numbers, but got dtype {array.dtype}.")
     narrow = array.dtype.kind == "f" and array.itemsize <= 4
@@ -341,7 +342,7 @@ def loss_and_gradient(
     >>> round(float(loss), 3), by_coef
     (0.693, array([-0.5]))
     """
-    design, coef, intercept = read_training(X), _floats(coef), _floats(intercept)
+    design, coef, intercept = read_training_in_place(X), _floats(coef), _floats(intercept)
     matrix, rows = design.matrix, np.atleast_2d(coef)
     n_scores, width = len(rows), design.width or matrix.n_columns
     if rows.shape[1:] != (width,) or not n_scores or intercept.shape not in ((), (n_scores,)):

@@ -22,6 +22,7 @@ ON_BOTH_SOURCES = {
     "test_rare_types",
     "test_separation",
     "test_series_labels",
+    "test_sgd",
 }
 ON_KERNELS_ONLY = {"test_threads", "test_wide_sparse"}
 

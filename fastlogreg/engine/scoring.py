@@ -61,7 +61,7 @@ def held_out_scores(
         for start in range(0, len(rows), ROWS_AT_ONCE):
             piece = slice(start, start + ROWS_AT_ONCE)
             some = rows[piece]
-            margins = block.in_runs(some, 1, len(some)).margins(stacked, np.zeros(block.n_columns))
+            margins = block.in_runs(some, 1, len(some)).scoring_margins(stacked)
             margins = margins.reshape(len(some), -1, block.n_scores)
             if offsets.size:
                 margins += offsets[some, None]

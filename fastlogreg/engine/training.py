@@ -70,7 +70,7 @@ def train(
 
     def tell(point: Point, gap: float) -> bool:
         def coefficients() -> tuple[np.ndarray, np.ndarray]:
-            return _public(problem, point, FLOAT32_SHARE * point.value)[:2]
+            return _public(problem, point.on_host(), FLOAT32_SHARE * point.value)[:2]
 
         return report(Iteration(point.value, gap, coefficients))
 

@@ -8,15 +8,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import check_is_fitted
 
+from ..devices import on_host
 from ..engine.settings import Settings
 from ..kernels import passes
 from ..read.counts import Counts
-from ..read.inputs import Design, read_like, read_training
+from ..read.inputs import Design
 from ..read.labels import encode_labels
+from ..read.on_device import read_like_in_place, read_training_in_place
 from ..read.problem import Problem, from_public, in_memory
 from ..read.weights import checked_offsets, needed_offset
 from ..sources.choice import predict
 from ..sources.matrices import FLOAT32, FLOAT64
+from .array_api import as_result, check_same_place, reads_numpy_attributes, result_place
 from .beyond_memory import is_dask, is_elsewhere, predict_lazily, read_elsewhere
 from .columns import ByColumn
 from .explain import Summarises
@@ -33,6 +36,12 @@ OPTIONAL_ATTRIBUTES = (
     "coefs_paths_",
     "_narrow_paths",
 )
+METHODS = {
+    passes.MARGINS: "decision_function",
+    passes.PROBABILITIES: "predict_proba",
+    passes.LOG_PROBABILITIES: "predict_log_proba",
+    passes.CLASSES: "predict",
+}
 
 
 class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
@@ -91,7 +100,7 @@ class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
         threads = self._threads()
         if is_elsewhere(X, y):
             return read_elsewhere(self, X, y, sample_weight, offset, drop_first, threads)
-        design = read_training(X, self.categorical_features, drop_first)
+        design = read_training_in_place(X, self.categorical_features, drop_first)
         labels, weights = encode_labels(y, threads), self._weights(sample_weight, design)
         return in_memory(design, labels, weights, self.class_weight, offset, threads)
 
@@ -170,16 +179,20 @@ class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
         needed_offset(offset, getattr(self, "uses_offset_", False))
         if is_dask(X):
             return predict_lazily(LinearModel._predict, self, X, offset, output)
-        design = read_like(X, schema_of(self), type(self).__name__, all_levels=False)
+        check_same_place(self, X, METHODS[output])
+        design = read_like_in_place(X, schema_of(self), type(self).__name__)
         values = predict(
             design.matrix,
-            from_public(coef, self.intercept_, design.places),
+            from_public(coef, on_host(self.intercept_), design.places),
             output,
             FLOAT32 if design.dtype == coef.dtype == FLOAT32 else FLOAT64,
             checked_offsets(offset, design.matrix.n_rows, len(coef)),
             self._threads(),
         )
-        return present(values, output, self.classes_ if output == passes.CLASSES else None)
+        if output == passes.MARGINS and len(coef) == 1:
+            values = values[:, 0]
+        classes = self.classes_ if output == passes.CLASSES else None
+        return as_result(values, classes, result_place(X))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The margins, `X @ coef_.T + intercept_`.
@@ -277,6 +290,7 @@ class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
         """
         return self._predict(X, offset, passes.LOG_PROBABILITIES)
 
+    @reads_numpy_attributes
     def to_sklearn(self) -> Any:
         """A fitted model of scikit-learn's own, which predicts the same without Numba.
 
@@ -309,12 +323,5 @@ class LinearModel(Summarises, ByColumn, Versioned, Callbacks):
             multi_class=not (binary or getattr(self, "firth", False))
         )
         tags.estimator_type = "classifier"
-        tags.target_tags.required = tags.input_tags.sparse = True
+        tags.target_tags.required = tags.input_tags.sparse = tags.array_api_support = True
         return tags
-
-
-def present(values: np.ndarray, output: int, classes: Any) -> np.ndarray:
-    """What `sources.block.predict` returned, in scikit-learn's shapes."""
-    if output == passes.CLASSES:
-        return np.asarray(classes).take(values)
-    return values[:, 0] if output == passes.MARGINS and values.shape[1] == 1 else values

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..devices import on_host
 from ..kernels import passes
 from ..read.problem import Problem
 from ..read.schema import check_columns, feature_names
@@ -73,13 +74,13 @@ def predict_lazily(
 def for_scoring(
     model: Any, X: Any, y: Any, sample_weight: Any, offset: Any
 ) -> tuple[Any, Any, Any]:
-    """The model, y and the weights to score with. Rows in memory leave them as they are.
+    """The model, y and the weights to score with. For rows in memory they only come to the host.
 
     A metric would compute Dask's predictions and labels apart, and a shuffle would then pair the
     wrong rows. So all are computed here at once, and the model answers for X from those margins.
     """
     if not is_dask(X):
-        return model, y, sample_weight
+        return model, on_host(y), on_host(sample_weight)
     margins, y, sample_weight = computed_in_line(
         model.decision_function(X, offset=offset), y=y, sample_weight=sample_weight
     )

@@ -10,6 +10,7 @@ from ..read.schema import Schema
 from ..remote.partitions import check_in_memory
 from ..sources import rows
 from ..sources.matrices import SparseMatrix
+from .array_api import reads_numpy_attributes
 from .fitted import dense_coef, schema_of
 
 
@@ -32,6 +33,7 @@ class ByColumn:
             sizes[:, j] = coef[:, starts[j] : starts[j + 1]].std(axis=1)
         return sizes.sum(axis=0)
 
+    @reads_numpy_attributes
     def contributions(self, X: Any, background: Any = None) -> Any:
         """Each column's share of each row's margin.
 

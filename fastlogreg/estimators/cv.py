@@ -10,6 +10,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
+from ..devices import is_foreign, on_host
 from ..engine.folds import checked_rows, strata_of
 from ..engine.search import Watcher, search
 from ..engine.settings import Settings
@@ -19,6 +20,7 @@ from ..read.problem import Problem
 from ..sources.block import Block
 from ..sources.matrices import FLOAT64
 from . import versions
+from .array_api import follows_input, reads_numpy_attributes
 from .base import SCHEMA_ATTRIBUTES, LinearModel
 from .beyond_memory import for_scoring, is_elsewhere
 from .descriptors import Fallback, plain_attributes
@@ -29,6 +31,8 @@ from .routing import route, routing_is_on
 from .scorers import checked_scoring, fold_scorer, score_model, take_rows
 from .strengths import Grid, search_grid
 from .tables import check_room_for_search, search_tables, widened_paths
+
+LARGE_INTERCEPT = 100  # it cancels against a column far from zero, for which float32 is too coarse
 
 
 @plain_attributes
@@ -82,7 +86,7 @@ categorical_features
         Rows read by all fits, over the number of rows.
     coef_, intercept_, classes_, coef_names_, n_features_in_, feature_names_in_, categories_, \
 column_importances_, uses_offset_, loss_curve_, solver_
-        As for `LogisticRegression`. Coefficients are float64, as in scikit-learn.
+        As for `LogisticRegression`. Coefficients are float64, but for another library's array.
 
     Examples
     --------
@@ -195,12 +199,13 @@ column_importances_, uses_offset_, loss_curve_, solver_
         codes = strata_of(problem.source, getattr(splitter, "n_splits", 1))
         # Stratified folds depend only on which labels are equal, and codes sort far faster.
         y = codes if self.cv is None or isinstance(self.cv, Integral) else problem.classes[codes]
-        splits = splitter.split(X, y, **params)
+        splits = splitter.split(X, y, **{name: on_host(value) for name, value in params.items()})
         folds = [tuple(checked_rows(rows, len(y)) for rows in split) for split in splits]
         if not folds:
             raise ValueError("cv gave no folds. A generator of splits serves only one fit.")
         return folds
 
+    @follows_input
     @versions.with_callbacks
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **params: Any
@@ -249,7 +254,9 @@ column_importances_, uses_offset_, loss_curve_, solver_
         self._check_multiclass(problem.classes)
         folds = self._split(X, problem, routed.splitter)
         with_most_l1 = settings._replace(l1_ratio=float(ratios.max()))
-        problem = narrowed(problem._replace(dtype=FLOAT64), with_most_l1, Cs, len(folds))
+        # scikit-learn's array API asks for X's dtype, where NumPy's users have always had float64.
+        problem = problem if is_foreign(X) else problem._replace(dtype=FLOAT64)
+        problem = narrowed(problem, with_most_l1, Cs, len(folds))
         check_room_for_search(problem, grid, len(folds))
         data = task_data(X, y, routed)
         task = Task.root(self, len(folds) + bool(self.refit), data)
@@ -272,6 +279,9 @@ column_importances_, uses_offset_, loss_curve_, solver_
             # Rounding could take a mean past a bound that all folds are at.
             coefficients = best.mean(axis=0).clip(best.min(axis=0), best.max(axis=0))
             attributes |= self._attributes(problem, coefficients) | {"loss_curve_": []}
+            if abs(attributes["intercept_"]).max() < LARGE_INTERCEPT:
+                for name in "coef_", "intercept_":
+                    attributes[name] = attributes[name].astype(problem.dtype, copy=False)
         attributes["converged_"] = results.converged and attributes.get("converged_", True)
         attributes["gap_"] = max(results.gap, attributes.get("gap_", 0.0))
         attributes["n_passes_"] = results.n_passes + attributes.get("n_passes_", 0.0)
@@ -303,6 +313,7 @@ column_importances_, uses_offset_, loss_curve_, solver_
         attributes |= {"converged_": fit.converged, "gap_": fit.gap, "n_passes_": fit.n_passes}
         return attributes | {"loss_curve_": progress.values}
 
+    @reads_numpy_attributes
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **score_params: Any
     ) -> float:

@@ -14,6 +14,7 @@ from ..kernels.runtime.parallel import serial_blas
 from ..read.counts import labels_or_counts
 from ..read.problem import Problem, from_public
 from ..read.schema import check_columns
+from .array_api import reads_numpy_attributes
 from .beyond_memory import is_elsewhere
 from .fitted import dense_coef, schema_of
 
@@ -24,6 +25,7 @@ class Summarises:
     _read: Callable[..., Problem]
     _settings: Callable[..., Settings]
 
+    @reads_numpy_attributes
     def summary(
         self,
         X: Any = None,

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from ..devices import on_host
 from ..read.schema import Schema
 
 # Each model's level tables. They are kept outside it, since its attributes are plain data.
@@ -18,7 +19,11 @@ def dense_coef(model: Any) -> np.ndarray:
         raise NotFittedError(
             f"This {type(model).__name__} instance is not fitted yet. Call 'fit' first."
         )
-    return model.coef_.toarray() if sparse.issparse(model.coef_) else np.atleast_2d(model.coef_)
+    return (
+        model.coef_.toarray()
+        if sparse.issparse(model.coef_)
+        else np.atleast_2d(on_host(model.coef_))
+    )
 
 
 def schema_of(model: Any) -> Schema:

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ..devices import on_host
 from ..engine.advance import Model, advance
 from ..engine.settings import Settings
 from ..engine.stream import State, new_state, placed, spread, with_levels
@@ -15,6 +16,7 @@ from ..read.problem import Problem, check_classes, in_memory
 from ..read.schema import Schema
 from ..read.weights import aged
 from ..sources.matrices import FLOAT32, FLOAT64
+from .array_api import follows_input
 from .base import LinearModel
 from .descriptors import SgdMethod
 from .fitted import dense_coef, schema_of
@@ -27,6 +29,7 @@ class PartialFit(LinearModel):
     half_life: float | None
 
     @SgdMethod
+    @follows_input
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> Self:
@@ -125,7 +128,7 @@ class PartialFit(LinearModel):
         known = getattr(self, "classes_", None)
         if classes is None and known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        classes = None if classes is None else list(classes)
+        classes = None if classes is None else list(on_host(classes))
         if known is not None and hasattr(self, "stream_state_") and classes in (None, list(known)):
             return known
         found = np.asarray(known) if classes is None else encode_labels(classes).classes

@@ -8,8 +8,8 @@ import numpy as np
 from ..engine.settings import Settings
 from ..engine.walk import fit_path
 from ..read.counts import labels_or_counts
-from ..read.inputs import read_training
 from ..read.labels import encode_labels
+from ..read.on_device import read_training_in_place
 from ..read.problem import in_memory
 from .beyond_memory import is_elsewhere
 from .parameters import check_parameters, gap_for
@@ -106,7 +106,9 @@ standardize, categorical_features, tol, max_iter, n_threads
         gap=gap_for(tol),
         max_iter=max_iter,
     )
-    design = read_training(X, categorical_features, settings._replace(C=grid.min()).drop_first)
+    design = read_training_in_place(
+        X, categorical_features, settings._replace(C=grid.min()).drop_first
+    )
     labels = encode_labels(y, n_threads)
     problem = in_memory(design, labels, sample_weight, class_weight, offset, n_threads)
     check_room(len(grid), problem.source.n_scores, problem.width, "Use fewer Cs." + DROP_EMPTY)

@@ -49,7 +49,7 @@ def _added_since(estimator: type, state: dict[str, Any]) -> dict[str, Any]:
     added = dict(_defaults(estimator))
     if "converged_" in state:
         added["gap_"] = math.inf
-    if "C_" in state:
+    if "C_" in state and "alpha_" not in state:
         added |= {"alpha_": reciprocal(state["C_"]), "alphas_": reciprocal(state["Cs_"])}
     return added
 

@@ -12,6 +12,7 @@ from sklearn import config_context, metrics
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from ..devices import Place, is_foreign, on_host
 from ..engine.scoring import METRICS, held_out_scores
 from ..engine.search import Score
 from ..read.known_labels import encode_known
@@ -44,6 +45,9 @@ def take_rows(values: Metadata, n_rows: int, rows: np.ndarray) -> Metadata:
             return value.take(rows) if len(value) == n_rows else value
         if shape[:1] != (n_rows,):
             return value
+        if is_foreign(value):
+            place = Place.of(value)
+            return place.xp.take(value, place.indices(rows), axis=0)
         if hasattr(value, "iloc"):  # narwhals refuses pandas' repeated column labels
             return value.iloc[rows]
         value = np.asarray(value) if isinstance(value, list | tuple) else indexable(value)[0]
@@ -101,6 +105,7 @@ def fold_scorer(
     """`model_at` makes an estimator from a place in the grid, an l1_ratio and coefficients."""
     block = problem.source
     assert isinstance(block, Block)
+    params = {name: on_host(value) for name, value in params.items()}
     if isinstance(scoring, str) and scoring in METRICS:
         weights = checked_weights(params.get("sample_weight"), block.n_rows)
 

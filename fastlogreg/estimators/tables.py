@@ -49,11 +49,12 @@ def search_tables(
     """The attributes that describe a search, in scikit-learn's shapes."""
     narrow = _without_empty_columns(problem)
     shape, n_scores = results.scores.shape, problem.source.n_scores
-    paths: Any = np.empty((*shape, n_scores, narrow.width + fit_intercept))
+    paths: Any = np.empty((*shape, n_scores, narrow.width + fit_intercept), problem.dtype)
+    scores = results.scores.astype(problem.dtype, copy=False)
     for place in np.ndindex(shape):
         coef, intercept = narrow.to_public(results.coefficients[place])
         paths[place] = np.column_stack([coef, intercept]) if fit_intercept else coef
-    tables: dict[str, Any] = {**chosen, "scores_": results.scores, "n_iter_": results.n_iter}
+    tables: dict[str, Any] = {**chosen, "scores_": scores, "n_iter_": results.n_iter}
     if legacy:
 
         def arrange(table: np.ndarray) -> np.ndarray:
@@ -62,7 +63,7 @@ def search_tables(
         classes = problem.classes[-n_scores:]
         paths = {label: arrange(paths[..., k, :]) for k, label in enumerate(classes)}
         tables = {name: np.full(n_scores, value) for name, value in chosen.items()}
-        tables["scores_"] = {label: arrange(results.scores).copy() for label in classes}
+        tables["scores_"] = {label: arrange(scores).copy() for label in classes}
         tables["n_iter_"] = arrange(results.n_iter)[None]
         if not grid.lists_ratios:
             tables["l1_ratio_"] = np.full(n_scores, None)
@@ -84,7 +85,9 @@ def widened_paths(model: Any) -> Any:
     tables = paths if isinstance(paths, dict) else {None: paths}
     n_rows, n_scores = sum(math.prod(t.shape[:-1]) for t in tables.values()), len(model.intercept_)
     check_room(n_rows // n_scores, n_scores, width, "They are coefs_paths_." + DROP_EMPTY)
-    wide = {label: np.zeros((*table.shape[:-1], width)) for label, table in tables.items()}
+    wide = {
+        label: np.zeros((*table.shape[:-1], width), table.dtype) for label, table in tables.items()
+    }
     for label, table in tables.items():
         wide[label][..., places] = table
     return wide if isinstance(paths, dict) else wide[None]

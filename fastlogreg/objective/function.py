@@ -12,6 +12,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.linalg import blas
 
+from ..devices import Array, Place, namespace, to_host
 from ..sources.matrices import FLOAT64
 from ..sources.source import Detail, Request, Source, Sums
 from .link import Link, link_for
@@ -35,6 +36,26 @@ class Point(NamedTuple):
     sums: Sums  # of the loss alone, as means
     detail: Detail
     rows_read: int  # by then
+
+    @property
+    def is_on_device(self) -> bool:
+        """Whether its coefficients and gradient are, as they can be during matrix-free steps."""
+        return not isinstance(self.coefficients, np.ndarray)
+
+    def at(self, place: Place | None) -> Point:
+        """The same point on a device, or with None on the host."""
+        if self.is_on_device == (place is not None):
+            return self
+        move, sums = to_host if place is None else place.put, self.sums
+        grams = None if sums.grams is None else move(sums.grams)
+        return self._replace(
+            coefficients=move(self.coefficients),
+            gradient=move(self.gradient),
+            sums=replace(sums, gradient=move(sums.gradient), grams=grams),
+        )
+
+    def on_host(self) -> Point:
+        return self.at(None)
 
     def under(self, penalty: Penalty) -> Point:
         """The same coefficients with another penalty, which needs no pass."""
@@ -61,7 +82,8 @@ class Point(NamedTuple):
 
     def moved(self, step: np.ndarray | float) -> np.ndarray:
         coefficients = self.objective.penalty.stepped(self.coefficients, step)
-        coefficients[0] *= self.objective.fit_intercept
+        if not self.objective.fit_intercept:
+            coefficients[0, :] = 0.0
         return coefficients
 
 
@@ -166,7 +188,8 @@ class Objective:
         for array in sums.gradient, sums.diagonal, sums.means, sums.pairs, sums.grams, sums.squares:
             if array is not None:
                 array *= share
-        sums.gradient[0] *= self.fit_intercept
+        if not self.fit_intercept:
+            sums.gradient[0, :] = 0.0
         return sums
 
     def evaluate(self, coefficients: np.ndarray, detail: Detail = Detail.GRADIENT) -> Point:
@@ -186,16 +209,20 @@ class Objective:
 
     def point(self, coefficients: np.ndarray, sums: Sums, detail: Detail) -> Point:
         """Add the penalty to the loss's sums."""
-        gradient = self.penalty.l2 * coefficients
+        gradient = self.penalty.ridge_gradient(coefficients)
         gradient += sums.gradient
         value = sums.loss + self.penalty.value(coefficients)
-        checksum = blas.dasum(gradient.ravel())  # a third of the time of `sum` on a small array
-        for squares in sums.diagonal, sums.squares:
-            checksum += 0 if squares is None else blas.dasum(squares.ravel())
+        checksum = sum(map(_checksum, (gradient, sums.diagonal, sums.squares)))
         value = value if math.isfinite(value + checksum) else math.inf
         return Point(self, coefficients, value, gradient, sums, detail, self.meter.rows)
 
     def hessian_product(self, coefficients: np.ndarray, direction: np.ndarray) -> np.ndarray:
         product = self.means(coefficients, Detail.GRADIENT, direction).gradient
-        product += self.penalty.l2 * direction
+        product += self.penalty.ridge_gradient(direction)
         return product
+
+
+def _checksum(values: Array | None) -> float:
+    if isinstance(values, np.ndarray):
+        return blas.dasum(values.ravel())  # a third of the time of `sum` on a small array
+    return 0.0 if values is None else float(namespace(values).sum(abs(values)))

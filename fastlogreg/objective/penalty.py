@@ -1,10 +1,12 @@
 """Penalties, which act on each coefficient separately. Weights have shape (1 + columns, 1).
 
-Below, `gradient` is always that of the objective's smooth part: the loss and the ridge.
+Below, `gradient` is always that of the objective's smooth part: the loss and the ridge. What a
+matrix-free step asks of a plain ridge works on any library's arrays.
 """
 
 import numpy as np
 
+from ..devices import Array, beside, dot
 from ..kernels.coefficients import soft_threshold
 
 
@@ -35,8 +37,11 @@ class Penalty:
     def with_ridge(self, l2: np.ndarray) -> Penalty:
         return type(self)(self.l1, l2)
 
+    def ridge_gradient(self, w: Array) -> Array:
+        return beside(self.l2, w) * w
+
     def value(self, w: np.ndarray) -> float:
-        return float(np.vdot(self.l2 * w, w)) / 2
+        return dot(self.ridge_gradient(w), w) / 2
 
     def clipped(self, w: np.ndarray) -> np.ndarray:
         """The nearest coefficients within the bounds."""
@@ -64,7 +69,7 @@ class Penalty:
 
     def slope(self, w: np.ndarray, gradient: np.ndarray, step: np.ndarray) -> float:
         """The objective's one-sided derivative on leaving `w` along `step`."""
-        return float(np.vdot(gradient, step))
+        return dot(gradient, step)
 
     def piece(self, w: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ends of the smooth interval that each coefficient enters along `step`."""
@@ -106,7 +111,7 @@ class Penalty:
         return self._means(w)
 
     def _means(self, w: np.ndarray) -> np.ndarray:
-        return w @ np.full((w.shape[1], 1), 1 / w.shape[1])
+        return w @ beside(np.full((w.shape[1], 1), 1 / w.shape[1]), w)
 
 
 class ElasticNet(Penalty):

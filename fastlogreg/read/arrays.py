@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from ..devices import on_host
 from ..kernels.runtime.memory import COLUMN_DTYPES
 from ..sources.matrices import FLOAT32, FLOAT64, Matrix, RowMatrix, SparseMatrix, TableMatrix
 
@@ -18,10 +19,10 @@ TEXT_ADVICE = (
 
 
 def with_standard_dtype(values: Any) -> Any:
-    """An array or a tensor in this machine's byte order, and with bfloat16 widened to float32."""
-    dtype = getattr(values, "dtype", None)
-    if not isinstance(dtype, np.dtype):  # PyTorch will not hand bfloat16 to NumPy
-        return values.float() if str(dtype) == "torch.bfloat16" else values
+    """Any library's array as NumPy's, in this machine's byte order and without bfloat16."""
+    values = on_host(values)
+    if not isinstance(dtype := getattr(values, "dtype", None), np.dtype):
+        return values
     if dtype.kind == "V" and np.can_cast(dtype, FLOAT32):
         return values.astype(FLOAT32)
     return values if dtype.isnative else values.astype(dtype.newbyteorder("="))
@@ -29,6 +30,7 @@ def with_standard_dtype(values: Any) -> Any:
 
 def checked_array(X: Any) -> Any:
     """X as a two-dimensional array or CSR matrix of a dtype that the kernels read."""
+    X = on_host(X)
     if sparse.issparse(X):
         _check_structure(X)
         if X.format == "csr" and X.dtype in READABLE and X.ndim == 2 and min(X.shape):

@@ -7,6 +7,7 @@ import narwhals.stable.v2 as narwhals
 import numpy as np
 from scipy import sparse
 
+from ..devices import on_host
 from .frames import open_table
 
 STORED = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)  # these are not copied
@@ -33,7 +34,7 @@ class Counts:
 
     def read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The sorted classes, the counts with a column for each, and the columns' sums."""
-        values = _matrix(open_table(self.table)[0])
+        values = _matrix(open_table(on_host(self.table))[0])
         classes, order = _sorted_classes(self.column_classes(), values.shape[1])
         totals = _column_sums(values)
         if not (values.min(initial=0) >= 0 and np.isfinite(totals).all()):

@@ -148,10 +148,10 @@ def _warn_of_unseen(unseen: dict[int, list[Any]], schema: Schema, owner: str) ->
 
 def _open(X: Any, has_categories: bool) -> tuple[Any, Reader | None, np.ndarray | None]:
     """X as a table with its reader, or as a checked array with None; and its column names."""
-    X, reader = open_table(X)
+    X, reader = (X, None) if sparse.issparse(X) else open_table(X)
     if reader is None:
         return (_array_table(X), NUMPY, None) if has_categories else (checked_array(X), None, None)
-    _check_size(X)
+    check_size(X)
     whole = None if has_categories else reader.whole(X)
     if whole is None:
         X = reader.unpacked(X)
@@ -168,11 +168,11 @@ def _array_table(X: Any) -> np.ndarray:
     table = np.asarray(with_standard_dtype(X), object if isinstance(X, list | tuple) else None)
     if table.ndim != 2:
         raise ValueError(f"Expected 2D array, got {table.ndim}D array instead. Reshape your data.")
-    _check_size(table)
+    check_size(table)
     return table
 
 
-def _check_size(X: Any) -> None:
+def check_size(X: Any) -> None:
     """Columns come first, since a table that has lost them all may count no rows either."""
     n_rows, n_columns = X.shape
     needed = f"(shape={X.shape}) while a minimum of 1 is required."

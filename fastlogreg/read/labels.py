@@ -7,6 +7,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import column_or_1d
 
 from .. import costs
+from ..devices import Array, Place, is_on_device, to_host
 from ..kernels import labels as kernel
 from ..kernels.runtime.parallel import count_parts, read_only, run
 from ..notices import warn
@@ -42,6 +43,8 @@ def encode_labels(y: Any, n_threads: int | None = 1) -> Labels:
         raise ValueError(f"Input y has a missing label at row {y.mask.argmax()}.")
     if type(y) is not np.ndarray or y.ndim != 1:
         refuse_columns(y)
+        if is_on_device(y) and (found := _on_device(y)):
+            return found
         if reader := series_reader(y):
             y = reader.simplified(y)
             if labels := _from_series(y, reader, n_threads):
@@ -91,6 +94,22 @@ def class_totals(labels: Labels, weights: np.ndarray | None, n_threads: int | No
     job = kernel.Tally(read_only(labels.codes), read_only(weights), totals)
     run(job, len(totals), n_threads)
     return totals.sum(axis=(0, 1))[:n_classes]
+
+
+def _on_device(y: Array) -> Labels | None:
+    """Only a code for each row comes to the host. None for labels that must be looked at there."""
+    xp = (place := Place.of(y)).xp
+    if y.ndim != 1 or y.shape[0] <= SAMPLE or xp.isdtype(y.dtype, ("bool", "complex floating")):
+        return None
+    values, counts = xp.unique_counts(y)
+    order = xp.argsort(values)
+    values, counts = xp.take(values, order), xp.take(counts, order)
+    classes = to_host(values)
+    if not np.all(np.isfinite(classes) & (classes == np.floor(classes))):
+        return None
+    dtype = place.dtype(np.dtype(code_dtype(len(classes))))
+    codes = to_host(xp.astype(xp.searchsorted(values, y), dtype))
+    return Labels(classes, codes, to_host(counts).astype(np.int64))
 
 
 def _from_series(y: Any, reader: Reader, n_threads: int | None) -> Labels | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from ..sources.matrices import FLOAT64, Matrix, RowMatrix, SparseMatrix
+from ..sources.matrices import FLOAT64, Matrix, RowMatrix, TableMatrix
 
 MOST_VALUES = 1 << 24  # of X, which is copied in float64
 FLATTEST = 1e-9  # of the longest row's square: each row needs this much outside the others' span
@@ -28,7 +28,7 @@ class Span(NamedTuple):
 def in_span(matrix: Matrix, centred: bool) -> tuple[Matrix, Span] | None:
     """The rows in the basis, and the basis. None where that would not pay, or not be exact."""
     n_rows, n_columns = matrix.n_rows, matrix.n_columns
-    dense = not isinstance(matrix, SparseMatrix) and not matrix.categories
+    dense = isinstance(matrix, RowMatrix | TableMatrix) and not matrix.categories
     if not dense or n_columns < 2 * n_rows or n_rows * n_columns > MOST_VALUES:
         return None
     centre = matrix.centre() if centred else np.zeros(n_columns)

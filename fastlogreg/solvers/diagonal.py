@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..costs import SCALED_ROW_COST, VALUE_COST
-from ..devices import Array, dot, namespace
+from ..devices import Array, beside, dot, namespace
 from ..kernels.coefficients import Scale
 from ..kernels.runtime.parallel import count_parts, run
 from ..sources.source import Source
@@ -25,12 +25,12 @@ class CentredDiagonal(NamedTuple):
             shift = job.shifts.sum(axis=0)[: gradient.shape[1]]
             job.out[0] -= shift - self.balanced[0] * shift.mean()
             return job.out
-        xp, out = namespace(gradient), self._centred(gradient)
+        xp, out = namespace(self.means), self._centred(gradient)
         out *= self.factors
-        out[0, :] -= xp.vecdot(self.means, out, axis=0)
+        out[0, :] -= xp.vecdot(self.means, out, axis=-2)
         if out.shape[1] > 1:
             out -= (xp.mean(out, axis=1) * self.balanced)[:, None]
-        return out
+        return beside(out, gradient)
 
     def size(self, gradient: Array) -> float:
         """The product of `gradient` and its solution."""
@@ -40,6 +40,7 @@ class CentredDiagonal(NamedTuple):
         return dot(centred * self.factors, centred)
 
     def _centred(self, gradient: Array) -> Array:
+        gradient = beside(gradient, self.means)
         return gradient - self.means * gradient[0, :]
 
     def _is_fused(self, gradient: Array) -> bool:

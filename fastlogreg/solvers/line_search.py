@@ -73,6 +73,8 @@ def line_search(
 
 def _room(point: Point, step: np.ndarray) -> float:
     """The length at which a bound stops the step."""
+    if point.objective.penalty.is_smooth:
+        return math.inf
     lower, upper = point.objective.penalty.bounds
     lengths = (np.where(step < 0, lower, upper) - point.coefficients) / step
     return float(lengths.min(where=step != 0, initial=math.inf))

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from ..devices import dot, namespace
+
 TINY = 1e-150  # curvature given to a column that has none
 MAX_PRODUCTS = 500  # in one solve
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -102,22 +104,22 @@ def conjugate_residuals(
 
     Stiefel's method, unlike conjugate gradients, cannot diverge where the matrix is singular.
     """
-    solution, residual, scaled = np.zeros_like(right), right.copy(), precondition(right)
-    direction, image, last_curvature = np.zeros_like(right), np.zeros_like(right), np.inf
-    first_size = np.vdot(residual, scaled)
+    zeros = namespace(right).zeros_like(right)
+    solution, residual, scaled = zeros, right, precondition(right)
+    direction, image, last_curvature = zeros, zeros, np.inf
+    first_size = dot(residual, scaled)
     for count in range(min(max_products, MAX_PRODUCTS)):
         product = multiply(scaled)
-        curvature = float(np.vdot(scaled, product))
+        curvature = dot(scaled, product)
         direction = scaled + curvature / last_curvature * direction
         image = product + curvature / last_curvature * image
         scaled_image = precondition(image)
-        length = curvature / np.vdot(image, scaled_image)
+        length = float(np.divide(curvature, dot(image, scaled_image)))
         if not (curvature > 0 and 0 < length < np.inf):  # flat: a line search must find the length
             return solution if count else scaled
-        solution += length * direction
-        residual -= length * image
+        solution, residual = solution + length * direction, residual - length * image
         scaled, last_curvature = scaled - length * scaled_image, curvature
-        size = np.vdot(residual, scaled)
+        size = dot(residual, scaled)
         if size <= reduction * first_size or length * curvature < 1e-9 * size or enough(residual):
             break
     return solution

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..devices import dot
 from ..objective.function import Point
 from ..sources.source import Detail
 from . import lasso
@@ -60,14 +61,14 @@ class Truncated(Model):
                 )
 
             # Solve roughly far from the optimum, and ever more exactly near it.
-            distance = abs(np.vdot(right, precondition(right))) / point.value
+            distance = abs(dot(right, precondition(right))) / point.value
             finest = FINEST if isinstance(self.base, Hessian) else 1e-3
             reduction = FINEST if exact else min(max(distance**0.5, finest), 0.1)
             return conjugate_residuals(on_face, precondition, right, reduction, enough, most)
 
         if self.penalty.is_smooth:
             step = -solve(None, gradient)
-            return step, abs(float(np.vdot(gradient, step))) / 2
+            return step, abs(dot(gradient, step)) / 2
         state = lasso.Subproblem(start, gradient, self.penalty, multiply)
         state.damping = 0 if exact or isinstance(self.base, Hessian) else 1e-2
         lasso.solve_implicitly(state, solve, exactly=isinstance(self.base, Hessian))

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from .. import costs
-from ..devices import Array
+from ..devices import Array, to_host
 from ..kernels import passes
 from ..kernels.runtime.parallel import serial_blas
 from .array_links import Outcomes, probabilities, terms_for
 from .block import Block
 from .explicit import Piece, count_values, is_held_densely, piece_of, plain_margins
-from .matrices import FLOAT64, Matrix
+from .matrices import FLOAT64, Matrix, SparseMatrix
 from .source import Detail, Request, Sums
 
 SERIAL_PRODUCT = 4096  # multiplications, below which no BLAS starts threads
 
 
 def sum_piece(piece: Piece, outcomes: Outcomes, request: Request, n_head: int) -> Sums:
-    """The request's arrays are in the piece's library."""
+    """The request's arrays are in the piece's library. The result is not yet `completed`."""
     xp, detail, weights = piece.xp, request.detail, outcomes.weights
     margins = piece.margins(request.coefficients)
     if outcomes.offsets is not None and outcomes.offsets.shape == margins.shape:  # see `squares`
@@ -30,15 +30,15 @@ def sum_piece(piece: Piece, outcomes: Outcomes, request: Request, n_head: int) -
     else:
         residuals, falls = terms.apply_curvature(piece.margins(request.direction))
     sums = Sums(piece.total(weights), piece.total(terms.losses()), piece.weighted(residuals))
-    sums.falls = falls
+    sums.falls = None if falls is None else to_host(falls).astype(FLOAT64, copy=False)
     if detail in (Detail.SQUARES, Detail.HESSIAN):
-        sums.squares = piece.weighted(weights[None, :], squared=True)
-    if detail >= Detail.TERMS:
+        sums.squares = piece.squares(weights)
+    if Detail.TERMS <= detail < Detail.HESSIAN:
         factors = terms.curvatures
         if detail == Detail.TERMS:  # see `passes._replace_curvatures`
             factors = xp.maximum(xp.abs(residuals), factors) ** 2
         sums.diagonal = piece.weighted(factors, squared=True)
-    if detail >= Detail.MEANS:
+    if Detail.MEANS <= detail < Detail.HESSIAN:
         sums.means = piece.weighted(terms.curvatures)
     if detail == Detail.HESSIAN:
         sums.grams = piece.joined([piece.grams(pairs, n_head) for pairs in terms.pairs()])
@@ -75,16 +75,20 @@ class ArrayBlock(Block):
             kept = self._piece = key, piece_of(self.matrix, self.rows, self.n_rows, centre)
         return kept[1]
 
+    def targets_of(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Labels or weighted counts, weights and offsets, each with the rows as its last axis."""
+        targets = self.targets
+        weights = targets.sample_weights(rows) * targets.class_factors(rows)
+        offsets = targets.offsets[rows].T if targets.offsets.size else None
+        if self.has_counts:
+            return targets.shares(rows, len(self.class_totals)).T * weights, weights, offsets
+        return targets.labels[rows], weights, offsets
+
     def _own_outcomes(self) -> Outcomes:
         targets, kept = self.targets, self._outcomes
         if kept is None or kept[0] is not targets:
-            rows = self.rows
-            weights = targets.sample_weights(rows) * targets.class_factors(rows)
-            offsets = targets.offsets[rows].T if targets.offsets.size else None
-            if self.has_counts:
-                labels = targets.shares(rows, len(self.class_totals)).T * weights
-            else:
-                labels = targets.labels[rows].astype(np.intp)
+            labels, weights, offsets = self.targets_of(self.rows)
+            labels = labels if self.has_counts else labels.astype(np.intp)
             kept = self._outcomes = targets, Outcomes(np, labels, weights, offsets, self.n_scores)
         return kept[1]
 
@@ -95,13 +99,7 @@ class ArrayBlock(Block):
     @np.errstate(all="ignore")
     def sums(self, request: Request) -> Sums:
         piece, outcomes = self._piece_about(request.centre), self._own_outcomes()
-        return with_corners(sum_piece(piece, outcomes, request, self.n_head))
-
-
-def with_corners(sums: Sums) -> Sums:
-    if sums.grams is not None:
-        sums.pairs = sums.grams[:, 0, 0].copy()
-    return sums
+        return sum_piece(piece, outcomes, request, self.n_head).completed(request.detail)
 
 
 def output_of(xp: Any, margins: Array, output: int) -> Array:
@@ -124,7 +122,7 @@ def predict(
     n_threads: int | None = None,
 ) -> np.ndarray:
     """As `block.predict`, for a small matrix."""
-    serial = matrix.n_rows * coefficients.size < SERIAL_PRODUCT
+    serial = matrix.n_rows * coefficients.size < SERIAL_PRODUCT or isinstance(matrix, SparseMatrix)
     with contextlib.nullcontext() if serial else serial_blas():
         margins = plain_margins(matrix, coefficients)
     if offsets is not None:

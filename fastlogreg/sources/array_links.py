@@ -45,6 +45,11 @@ class Outcomes:
         return self.xp.take(self.xp.reshape(values, (-1,)), self._places)
 
 
+def _one_where_positive(xp: Any, margins: Array, odds: Array) -> Array:
+    """And elsewhere the odds, which are at most 1."""
+    return xp.maximum(xp.astype(margins > 0, odds.dtype), odds)
+
+
 def _largest_where(xp: Any, falls: Array, sizes: Array) -> Array:
     return xp.max(xp.where(sizes > 0, falls, 0.0))
 
@@ -56,19 +61,23 @@ class SigmoidTerms:
         xp, self._outcomes = outcomes.xp, outcomes
         # Working against the label keeps tiny residuals exact, where p - 1 would round to zero.
         self._against = margins * outcomes.signs
-        self._odds = xp.exp(-xp.abs(margins))
-        self._wrong = self._against > 0
+        self._sizes = xp.abs(margins)
+        self._odds = xp.exp(-self._sizes)
         self._likelier = 1 / (1 + self._odds)
         self._shares = outcomes.weights * self._likelier
 
     def losses(self) -> Array:
-        xp = self._outcomes.xp
-        losses = xp.log1p(self._odds) + xp.where(self._wrong, self._against, 0.0)
-        return (losses * self._outcomes.weights)[0, :]
+        losses = self._against + self._sizes  # `where` would be several times slower
+        losses *= 0.5
+        losses += self._outcomes.xp.log1p(self._odds)
+        losses *= self._outcomes.weights
+        return losses[0, :]
 
     def residuals(self) -> Array:
-        outcomes = self._outcomes
-        return outcomes.xp.where(self._wrong, 1.0, self._odds) * self._shares * outcomes.signs
+        residuals = _one_where_positive(self._outcomes.xp, self._against, self._odds)
+        residuals *= self._shares
+        residuals *= self._outcomes.signs
+        return residuals
 
     @functools.cached_property
     def curvatures(self) -> Array:
@@ -181,7 +190,9 @@ def probabilities(xp: Any, margins: Array, logarithms: bool) -> Array:
         odds = xp.exp(-xp.abs(margins))
         if logarithms:
             return xp.where(both > 0, 0.0, both) - xp.log1p(odds)
-        return xp.where(both > 0, 1.0, odds) / (1 + odds)
+        both = _one_where_positive(xp, both, odds)
+        both /= 1 + odds
+        return both
     margins -= xp.max(margins, axis=0)
     odds = xp.exp(margins)
     if not logarithms:

@@ -105,11 +105,21 @@ class Block(Source):
         return copy.copy(self)._point_at(self.matrix, read_only(starts), run, n_rows)
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it has all of its matrix's rows, in their order."""
+        return self._starts is _ROW_ZERO
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Of the runs that it uses."""
+        return self._starts[: -(-self.n_rows // self._run)]
+
+    @property
     def rows(self) -> np.ndarray | slice:
         """Where the block's rows stand in its matrix and targets."""
-        if self._starts is _ROW_ZERO:
+        if self.is_whole:
             return slice(0, self.n_rows)
-        return (self._starts[:, None] + np.arange(self._run)).ravel()[: self.n_rows]
+        return (self.starts[:, None] + np.arange(self._run)).ravel()[: self.n_rows]
 
     def margins(self, coefficients: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """Of centred coefficients, in float64 and without offsets, with shape (rows, scores).
@@ -130,6 +140,10 @@ class Block(Source):
         )
         run_scan(job, cost, self.n_threads)
         return job.values
+
+    def scoring_margins(self, coefficients: np.ndarray) -> np.ndarray:
+        """As `margins` of uncentred coefficients, but only as exact as predictions are."""
+        return self.margins(coefficients, np.zeros(self.n_columns))
 
     def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         return function(self)
@@ -224,7 +238,7 @@ class Block(Source):
             _NO_FALLS[precision] if direction is None else np.zeros((n_parts, 2, SPAN), precision),
         )
         run_scan(job, cost, self.n_threads)
-        return self._collect(job, n_grams)
+        return self._collect(job, n_grams).completed(detail)
 
     def _collect(self, job: Sum, n_grams: int) -> Sums:
         n_scores, d, head = job.link.n_scores, self.n_columns, self.n_head
@@ -239,10 +253,9 @@ class Block(Source):
         if job.falls.size:
             sums.falls = job.falls.max(axis=(0, 2)).astype(FLOAT64)
         if n_grams:
-            sums.pairs = by_score[2 * n_scores : 2 * n_scores + n_grams]
             upper = add_parts(job.grams, self.n_threads)
             grams = sums.grams = np.empty((len(upper), 1 + head, 1 + d))
-            grams[:, 0, 0] = sums.pairs
+            grams[:, 0, 0] = by_score[2 * n_scores : 2 * n_scores + n_grams]
             grams[:, :, 1:] = upper[:, : 1 + head, :d]
             if head > self.matrix.n_numeric:
                 levels = np.arange(1 + self.matrix.n_numeric, 1 + head)
@@ -251,21 +264,7 @@ class Block(Source):
                 grams[:, 1:, 1:] += upper[:, 1 : 1 + d, :d].swapaxes(1, 2)
             square = grams[:, :, : 1 + head]
             np.copyto(square, square.swapaxes(1, 2), where=_below_diagonal(1 + head))
-            if job.by_pairs:
-                sums.means = _by_class(grams[:, 0], n_scores)
-                sums.diagonal = sums.means.copy()  # as it is for the last category's levels
-                sums.diagonal[: 1 + head] = _by_class(square.diagonal(0, 1, 2), n_scores)
         return sums
-
-
-def _by_class(by_pair: np.ndarray, n_scores: int) -> np.ndarray:
-    """Each class's sum over its pairs, with shape (values, scores)."""
-    return by_pair.T.copy() if n_scores == 1 else by_pair.T @ _members(n_scores)
-
-
-@functools.lru_cache(maxsize=1)
-def _members(n_classes: int) -> np.ndarray:
-    return np.eye(n_classes)[list(np.tril_indices(n_classes, -1))].sum(axis=0)
 
 
 @functools.lru_cache(maxsize=1)

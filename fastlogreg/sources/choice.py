@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .. import costs
-from . import array_block, block
+from . import array_block, block, device_block
+from .device_matrix import DeviceMatrix
 from .explicit import count_values
 from .matrices import Matrix
 
@@ -21,11 +22,15 @@ def block_of(
     matrix: Matrix, labels: np.ndarray, class_totals: np.ndarray, **options: Any
 ) -> block.Block:
     """See `Block`."""
+    if isinstance(matrix, DeviceMatrix):
+        return device_block.DeviceBlock(matrix, labels, class_totals, **options)
     kind = array_block.ArrayBlock if is_small(matrix, len(class_totals)) else block.Block
     return kind(matrix, labels, class_totals, **options)
 
 
 def predict(matrix: Matrix, coefficients: np.ndarray, *options: Any) -> np.ndarray:
     """See `block.predict`."""
+    if isinstance(matrix, DeviceMatrix):
+        return device_block.predict(matrix, coefficients, *options)
     module = array_block if is_small(matrix, coefficients.shape[1]) else block
     return module.predict(matrix, coefficients, *options)

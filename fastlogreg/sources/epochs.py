@@ -3,15 +3,20 @@
 import math
 
 import numpy as np
+from scipy import sparse
 
 from ..costs import SCATTERED_PASSES, STEP_COST
 from ..kernels.epoch import Epoch, State
 from ..kernels.runtime.memory import aligned_zeros
 from ..kernels.runtime.parallel import launches, run
+from ..kernels.small_epoch import SmallEpoch
+from . import rows
+from .array_block import ArrayBlock
 from .block import Block, pack
 from .matrices import FLOAT64, SparseMatrix
 
 LONGEST_RUN = 256
+MOST_SMALL_UPDATES = 1 << 21  # of coefficients in an epoch: about two milliseconds
 
 
 class Order:
@@ -56,6 +61,10 @@ def take_steps(
     """
     block = order.batch(0, order.block.n_rows)
     matrix, n_scores, precision = block.matrix, block.n_scores, block.precision
+    # The plain loop updates every coefficient at each step, which wide sparse rows cannot afford.
+    n_updates = math.ceil(block.n_rows / batch_size) * coefficients.size
+    if type(block) is ArrayBlock and n_updates <= MOST_SMALL_UPDATES:
+        return _take_small_steps(block, coefficients, batch_size, rates, shrinkage)
     model = pack(matrix, coefficients, precision)
     exact = model.packed if precision == FLOAT64 else pack(matrix, coefficients, FLOAT64).packed
     gradient, slopes = aligned_zeros((1, *exact.shape), FLOAT64), matrix.unpack(exact, n_scores)
@@ -81,3 +90,27 @@ def take_steps(
         part = scan._replace(begin=first * batch_size, end=min(last * batch_size, block.n_rows))
         run(Epoch(part, *parts, *rates, last == n_steps))
     return np.vstack([model.intercepts, slopes])
+
+
+def _take_small_steps(
+    block: Block,
+    coefficients: np.ndarray,
+    batch_size: int,
+    rates: tuple[float, float],
+    shrinkage: np.ndarray,
+) -> np.ndarray:
+    pieces = [X for _, X in rows.pieces(block, np.zeros(block.n_columns), 1)]
+    if isinstance(pieces[0], np.ndarray):
+        X = np.vstack(pieces)
+        indptr = np.arange(len(X) + 1) * X.shape[1]
+        stored = X.ravel(), np.tile(np.arange(X.shape[1]), len(X)), indptr
+    else:
+        csr = sparse.vstack(pieces, "csr")
+        stored = csr.data, csr.indices.astype(np.intp), csr.indptr.astype(np.intp)
+    weights, shares = rows.weights(block), block.targets.shares(block.rows, len(block.class_totals))
+    updates = np.column_stack([shrinkage, np.full(len(shrinkage), rates[0])])
+    updates[0, -1], result = rates[1], np.array(coefficients, FLOAT64, order="C")
+    observed = np.multiply(weights[:, None], shares[:, -block.n_scores :], order="C")
+    state = np.array(rows.offsets(block), order="C"), result, np.zeros_like(result), updates
+    run(SmallEpoch(*stored, weights, observed, *state, batch_size))
+    return result

@@ -11,6 +11,7 @@ from .. import costs
 from ..devices import Array
 from .matrices import FLOAT64, Matrix, SparseMatrix
 
+SHORT_ROW = 48  # columns: shorter rows are transposed, since NumPy is slow along them
 BATCHED_GRAMS = 1 << 15  # values: fewer are weighted for several Gram matrices in one operation
 
 
@@ -18,6 +19,7 @@ class Piece(ABC):
     """Some centred rows, each with a leading 1. Factors have shape (count, rows)."""
 
     xp: Any = np  # the library of its arguments
+    _summed: tuple[Array, Array] | None = None
 
     @abstractmethod
     def margins(self, coefficients: Array) -> Array:
@@ -31,6 +33,12 @@ class Piece(ABC):
     def grams(self, factors: Array, n_head: int) -> Array:
         """As `Sums.grams`, for factors that are not negative."""
 
+    def squares(self, weights: Array) -> Array:
+        """As `Sums.squares`. A piece that serves many passes gets the same weights each time."""
+        if self._summed is None or self._summed[0] is not weights:
+            self._summed = weights, self.weighted(weights[None, :], squared=True)
+        return self._summed[1] * 1.0  # the caller may change it
+
     def total(self, values: Array) -> Any:
         return float(values.sum())
 
@@ -39,26 +47,37 @@ class Piece(ABC):
 
 
 class DensePiece(Piece):
-    def __init__(self, columns: np.ndarray) -> None:
-        self._columns = columns  # (1 + columns, rows)
+    def __init__(self, n_columns: int, n_rows: int) -> None:
+        """The caller fills `columns`, whose first line is the leading 1s."""
+        # Fresh memory costs more than the arithmetic on it, so one scratch array serves throughout.
+        if n_columns < SHORT_ROW:
+            self.columns, self._scratch = np.empty((2, 1 + n_columns, n_rows))
+        else:
+            self.columns, self._scratch = np.empty((2, n_rows, 1 + n_columns)).mT
+        self.columns[0], self._holds_squares = 1, False
 
-    @functools.cached_property
+    @property
     def _squares(self) -> np.ndarray:
-        return self._columns**2
+        if not self._holds_squares:
+            np.square(self.columns, out=self._scratch)
+            self._holds_squares = True
+        return self._scratch
 
     def margins(self, coefficients: np.ndarray) -> np.ndarray:
-        return coefficients.T @ self._columns
+        return coefficients.T @ self.columns
 
     def weighted(self, factors: np.ndarray, squared: bool = False) -> np.ndarray:
-        return (self._squares if squared else self._columns) @ factors.T
+        return (self._squares if squared else self.columns) @ factors.T
 
     def grams(self, factors: np.ndarray, n_head: int) -> np.ndarray:
-        columns = self._columns
+        columns = self.columns
         if len(factors) * columns.size <= BATCHED_GRAMS or 2 * (1 + n_head) < len(columns):
             return (columns[: 1 + n_head] * factors[:, None]) @ columns.T
-        # NumPy computes only half of a matrix's product with its own transpose.
-        halves = (columns * root for root in np.sqrt(factors))
-        return np.array([(half @ half.T)[: 1 + n_head] for half in halves])
+        grams, self._holds_squares = np.empty((len(factors), len(columns), len(columns))), False
+        for gram, root in zip(grams, np.sqrt(factors), strict=True):
+            half = np.multiply(columns, root, out=self._scratch)
+            np.matmul(half, half.T, out=gram)  # which NumPy knows to be symmetric
+        return grams[:, : 1 + n_head]
 
 
 class SparsePiece(Piece):
@@ -102,20 +121,19 @@ def is_held_densely(matrix: Matrix) -> bool:
 
 def piece_of(matrix: Matrix, rows: np.ndarray | slice, count: int, centre: np.ndarray) -> Piece:
     """`count` is the number of `rows`."""
-    if isinstance(matrix, SparseMatrix):
-        stored = _stored_rows(matrix.about(centre), rows)
-        return DensePiece(stored.T.toarray("C")) if is_held_densely(matrix) else SparsePiece(stored)
     n_numeric, densely = matrix.n_numeric, is_held_densely(matrix)
-    height = matrix.n_columns if densely else n_numeric + len(matrix.categories)
-    columns = np.zeros((1 + height, count))
-    columns[0] = 1
+    if isinstance(matrix, SparseMatrix) and not densely:
+        return SparsePiece(_stored_rows(matrix.about(centre), rows))
+    piece = DensePiece(matrix.n_columns if densely else n_numeric + len(matrix.categories), count)
+    columns = piece.columns
     if n_numeric:
-        numbers = matrix.numeric_rows(rows).T
-        np.subtract(numbers, centre[:n_numeric, None], out=columns[1 : 1 + n_numeric])
+        columns[1 : 1 + n_numeric] = matrix.numeric_rows(rows).T
+        columns[1 : 1 + n_numeric] -= centre[:n_numeric, None]
     if densely:
+        columns[1 + n_numeric :] = 0
         for places, held in _levels(matrix, rows):
             columns[places, np.arange(count)] += held
-        return DensePiece(columns)
+        return piece
     indices = np.arange(len(columns))[:, None].repeat(count, axis=1)
     for j, (places, held) in enumerate(_levels(matrix, rows), 1 + n_numeric):
         indices[j], columns[j] = places, held

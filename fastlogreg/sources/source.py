@@ -1,5 +1,6 @@
 """What solvers may ask of rows, wherever those rows live."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+from ..devices import Place, to_host
 
 T = TypeVar("T")
 
@@ -29,7 +32,10 @@ class Detail(IntEnum):
 
 
 class Request(NamedTuple):
-    """One pass. Coefficients have shape (1 + columns, scores), with the intercepts first."""
+    """One pass. Coefficients have shape (1 + columns, scores), with the intercepts first.
+
+    They may lie at the source's `place`. The gradient and Gram matrices are then left there.
+    """
 
     coefficients: np.ndarray
     centre: np.ndarray  # margins are intercepts + (x - centre) @ the rest
@@ -59,6 +65,28 @@ class Sums:
             total.falls = np.maximum(self.falls, other.falls)
         return total
 
+    def completed(self, detail: Detail) -> Sums:
+        """With the sums that its Gram matrices imply."""
+        if self.grams is not None:
+            self.pairs = np.array(to_host(self.grams[:, 0, 0]))
+        if detail == Detail.HESSIAN:
+            assert self.grams is not None
+            n_scores, head = self.gradient.shape[1], self.grams.shape[1]
+            self.means = _by_class(self.grams[:, 0], n_scores)
+            self.diagonal = self.means.copy()  # as it is for the last category's levels
+            self.diagonal[:head] = _by_class(self.grams.diagonal(0, 1, 2), n_scores)
+        return self
+
+
+def _by_class(by_pair: np.ndarray, n_scores: int) -> np.ndarray:
+    """Each class's sum over its pairs, with shape (values, scores)."""
+    return by_pair.T.copy() if n_scores == 1 else by_pair.T @ _members(n_scores)
+
+
+@functools.lru_cache(maxsize=1)
+def _members(n_classes: int) -> np.ndarray:
+    return np.eye(n_classes)[list(np.tril_indices(n_classes, -1))].sum(axis=0)
+
 
 class Source(ABC):
     n_rows: int
@@ -72,6 +100,7 @@ class Source(ABC):
     gram_cost: float  # that one Gram matrix over all rows adds to it
     n_threads: int | None = 1  # that work in this process may use
     is_compiled: bool = True  # whether its passes are, so that other work may as well be
+    place: Place | None = None  # the device of its rows, if coefficients can be kept there too
     inflation: float = 1.0  # the most by which a sample has multiplied a row's share of the weight
     at_hand: Source | None = None  # a sample in memory, if the rows are not
 

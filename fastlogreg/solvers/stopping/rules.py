@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from ...costs import CALL_COST
+from ...devices import to_host
 from ...objective.function import Point
 from .. import curvature, planning
 from ..linear import TINY
@@ -117,6 +118,7 @@ class Proved(Rule):
     ) -> tuple[Verdict, Certificate]:
         if _is_vanishing(point):
             return Verdict.DONE, UNPROVED
+        point = point.on_host()
         allowed = allowed_excess(point, self._gap)
         certificate = certify(point, model, allowed, proposal, last)
         if certificate.excess <= allowed:
@@ -146,7 +148,8 @@ class Proved(Rule):
             return self._polishes and self._n_extra == 1 and isinstance(model, Hessian)
         step = proposal.newton
         if step is None:
-            step = model.solve(point.violation(), objective.penalty.face(point.coefficients))
+            face = objective.penalty.face(point.coefficients)
+            step = to_host(model.solve(point.violation(), face))
         # An indicator's coefficient is a change in margins, and no value exceeds its column's norm.
         settled = SETTLED * math.sqrt(max(self._gap / 1e-6, 1))
         moving = np.nonzero(abs(step) > settled)
