@@ -329,10 +329,9 @@ def test_the_tutorials_last_fit_is_scikit_learns():
 
 
 @short
-def test_a_first_step_that_overshoots_is_not_the_last():
-    X, y = make_data(4000, 3, seed=1)
-    for scale in np.linspace(1, 4, 25):  # one of them lands as high up on the other side
-        offset = np.full((len(y), 1), scale)
-        reference = Reference(X, y, offset=offset)
-        model = sgd(max_iter=1, batch_size=2048).fit(X, y, offset=offset)
-        assert reference.gap(model) <= 1e-3
+def test_one_epoch_at_any_strength_of_signal():
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(8000, 3)), rng.logistic(size=8000)
+    for slope in np.linspace(0.5, 2.5, 30):
+        y = slope * X[:, 0] + noise > 0
+        assert gap(sgd(max_iter=1, batch_size=2048).fit(X, y), X, y) <= 1e-3

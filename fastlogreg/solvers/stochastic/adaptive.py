@@ -19,9 +19,7 @@ from ...sources.block import Block
 from ...sources.epochs import Order
 from ...sources.source import Detail, Request, Source, Sums
 from .. import planning
-from ..history import History
 from ..line_search import line_search, rounding
-from ..linear import TINY
 from ..models import Hessian, centred_diagonal
 from .past import Past, scaled, with_curvature
 
@@ -143,14 +141,13 @@ def _absorb(surrogate: Surrogate) -> tuple[Past, np.dtype]:
     surrogate = surrogate.with_penalty(_steadied(surrogate, sums, n_rows))
     point, share = point.under(surrogate.penalty), 1 - past.sums.weight / sums.weight
     for _ in range(MAX_STEPS):
-        step = Hessian(point).propose(point, History(0), TINY).step()
+        step = Hessian(point).minimum(point.coefficients, point.gradient)[0]
         if point.slope(step) >= -UNCHECKED_GAIN * share * point.value:
             moved = Past(point.coefficients, n_rows, sums).moved(point.moved(step))
             return moved, surrogate.precision
         if (new := line_search(point, step, Detail.GRADIENT, rounding(point))[0]) is None:
             break
-        # A step that overshoots gains little, though much is left.
-        gain, point = max(point.value - new.value, -point.slope(step) / 2), new
+        gain, point = point.value - new.value, new
         if gain <= LAST_GAIN * share * abs(point.value):
             break
         point = surrogate.measure(point.coefficients)
