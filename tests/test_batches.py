@@ -170,6 +170,23 @@ class TestReads:
         gradient, hessian = reference.derivatives(theta := reference.flatten(model))
         assert gradient @ np.linalg.solve(hessian, gradient) / 2 < 1e-6 * reference.value(theta)
 
+    def test_the_sample_proves_a_corrected_step(self, monkeypatch):
+        monkeypatch.setattr(reservoir, "MAX_BYTES", 1_000_000)
+        batches = Batches(*make_data(200_000, 8), size=50_000)
+        assert LogisticRegression().fit_batches(batches).converged_ and batches.n_reads == 3
+
+    def test_common_columns_get_a_hessian(self, monkeypatch):
+        monkeypatch.setattr(reservoir, "MAX_BYTES", 500_000)
+        rng = np.random.default_rng(0)
+        ids = rng.zipf(1.2, 30_000) % 9000  # nested fields make their columns correlate
+        fields = np.c_[ids, 9000 + ids % 300, 9300 + ids % 60, 9360 + ids % 12, 9372 + ids % 3]
+        X = sparse.csr_array((np.ones(fields.size), fields.ravel(), np.arange(30_001) * 5))
+        y = X @ rng.normal(0, 0.5, X.shape[1]) + rng.logistic(size=30_000) > 0
+        batches = Batches(X, y, size=15_000)
+        model, expected = LogisticRegression().fit_batches(batches), LogisticRegression().fit(X, y)
+        np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=0.01)
+        assert batches.n_reads <= 20
+
     def test_rare_events(self):
         X = np.repeat([0.0, 1.0], [100_005, 100_020])[:, None]
         y = np.repeat([1, 0, 0, 1], [5, 100_000, 100_000, 20])

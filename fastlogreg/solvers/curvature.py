@@ -11,6 +11,7 @@ from ..objective.function import Point
 from ..sources.matrices import FLOAT32
 from ..sources.source import Detail
 from . import planning
+from .common_columns import diagonal_at
 from .linear import TINY
 from .models import STIFF, Blocks, Diagonal, Hessian, Model
 from .planning import Plan
@@ -26,7 +27,7 @@ LACKING = 3  # times a sample's curvature: a column with more on all rows is mis
 def model_at(origin: Point) -> Model:
     if origin.detail == Detail.HESSIAN:
         return Hessian(origin)
-    model = Diagonal(origin) if origin.detail == Detail.MEANS else Blocks(origin)
+    model = diagonal_at(origin) if origin.detail == Detail.MEANS else Blocks(origin)
     return model if model.penalty.is_smooth else Truncated(model)
 
 

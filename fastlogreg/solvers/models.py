@@ -34,6 +34,7 @@ class Model(ABC):
     """Made from the sums at `origin`, whose rows may be a sample."""
 
     iteration_share = 1.0  # of one step, counted against `max_iter`
+    renewals: tuple[int, ...] = ()  # the steps after which it is made again
     damping = 1.0  # directions flatter than this share of the diagonal are modelled too stiff
 
     def __init__(self, origin: Point) -> None:
@@ -128,13 +129,23 @@ class Hessian(Model):
 
         One Hessian product there costs a fraction of the pass that another step would take.
         """
-        objective = point.objective
+        objective, at_hand = point.objective, point.objective.source.at_hand
+        if at_hand and self.is_exact(point) and self.penalty.is_smooth and reduction > 1:
+            # Chebyshev's method, with the sample's change in curvature. The step then ends so
+            # near the optimum that the sample can prove it, which saves a read.
+            multiply = functools.partial(objective.on(at_hand).hessian_product, direction=step)
+            change = multiply(point.moved(step / 2)) - multiply(point.coefficients)
+            return self._unless_far(point, step, change)
         likely_last = reduction * len(step) / self.source.n_rows < 2
         if likely_last or not self.penalty.is_smooth:
             return step
         if (sample := planning.correcting_sample(objective, self.source, reduction)) is None:
             return step
         left = point.gradient + objective.on(sample).hessian_product(point.moved(step / 2), step)
+        return self._unless_far(point, step, left)
+
+    def _unless_far(self, point: Point, step: np.ndarray, left: np.ndarray) -> np.ndarray:
+        """The step, corrected for the gradient that it is expected to leave."""
         correction = self.solve(left)
         # If the two samples disagree by much, neither can be trusted.
         agreed = np.vdot(left, correction) < -np.vdot(point.gradient, step) / 4
@@ -168,6 +179,8 @@ class Diagonal(Model):
     def __init__(self, origin: Point) -> None:
         super().__init__(origin)
         objective, ridge = origin.objective, self.penalty.l2
+        if objective.shape[1] > 1:  # all classes start alike, but two steps on they differ
+            self.renewals = (2,)
         means, variances = centred_diagonal(origin.sums, objective.free_intercept)
         noise = DAMPING_IN_FLOAT32 if objective.precision == FLOAT32 else DAMPING
         self.variances = variances = np.maximum(variances, noise * self.diagonal)

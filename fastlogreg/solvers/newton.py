@@ -181,23 +181,30 @@ class _Run:
             self._adopt(*curvature.build(new, planning.Plan(detail, new.objective.source.n_rows)))
         elif length < SHORT and isinstance(model, Hessian):
             self._adopt(*curvature.improved(new, model))
-        elif self._is_second_softmax_step():
+        elif self._is_renewal_due():
             self.point, self.model = curvature.remade(new, model)
 
-    def _is_second_softmax_step(self) -> bool:
-        """At the start all classes look alike. Two steps on, each has curvature of its own."""
-        softmax = isinstance(self.model, Diagonal) and self.model.diagonal.shape[1] > 1
-        return softmax and len(self.forecasts) == 2
+    def _is_renewal_due(self) -> bool:
+        return len(self.forecasts) in self.model.renewals
+
+    def _sample_will_prove(self) -> bool:
+        """After the next step, which leaves a small part of the gap's square."""
+        source, value = self.point.objective.source, self.point.value
+        assert source.at_hand is not None
+        part = 1 / 10 if source.n_head < source.n_columns else 1 / 200  # rare levels leave more
+        left = part * self.forecasts[-1] ** 2 / value
+        return source.at_hand.inflation * left < self.rule.goal(self.point) * 2
 
     def _detail(self) -> Detail:
         """What the next pass should sum, so that a model or a proof needs no pass of its own."""
         objective, model = self.point.objective, self.model
         on_all = model.source is objective.source
-        if self.rule.needs_hessian or (
-            on_all and isinstance(model, Hessian) and planning.is_cheap(objective)
-        ):
+        renews = on_all and isinstance(model, Hessian) and planning.is_cheap(objective)
+        if renews and objective.source.at_hand and model.penalty.is_smooth:
+            renews = not self._sample_will_prove()
+        if self.rule.needs_hessian or renews:
             return Detail.HESSIAN
-        if on_all and self._is_second_softmax_step():
+        if on_all and self._is_renewal_due():
             return model.origin.detail
         wanted = self.rule.proves and objective.squares is None and objective.shape[1] == 1
         return Detail.SQUARES if wanted else Detail.GRADIENT
