@@ -9,7 +9,7 @@ import numpy as np
 from bench import heavy, real_data
 from bench.synthetic import dense, lasso_path, misspecified, rare_events, text, unscaled
 
-SHRINKAGE = {"full": 1, "quick": 10, "tiny": 500, "sweep": 1, "growth": 1}
+SHRINKAGE = {"full": 1, "quick": 10, "tiny": 500, "sweep": 1, "growth": 1, "gpu": 1}
 HEAVY = "Heavy fits"
 
 

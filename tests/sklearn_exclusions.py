@@ -1,12 +1,7 @@
 """Tests in scikit-learn's test_logistic.py that do not apply, by reason. `*` matches any text."""
 
 EXCLUDED = {
-    "The array API is not supported.": [
-        "test_logistic_regression_array_api_compliance",
-        "test_logistic_regression_array_api_warm_start",
-        "test_logistic_regression_cv_array_api_compliance",
-        "test_tags",
-    ],
+    "Expects L1 to rule out the array API, where ours takes both.": ["test_tags"],
     "Tests a private function or method of scikit-learn's.": [
         "test_consistency_path",
         "test_get_default_scorer",

@@ -7,12 +7,14 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.metrics import accuracy_score
 
+from ..devices import on_host
 from ..engine.settings import Settings, without_empty_columns
 from ..engine.stream import placed
 from ..engine.training import train
 from ..notices import warn
 from ..read.problem import Problem, from_public
 from ..remote.stream import Stream
+from .array_api import follows_input, reads_numpy_attributes
 from .beyond_memory import for_scoring
 from .descriptors import plain_attributes
 from .fitted import dense_coef
@@ -225,6 +227,7 @@ default=None
             shuffle=bool(self.shuffle),
         )
 
+    @follows_input
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **params: Any
     ) -> Self:
@@ -317,9 +320,10 @@ default=None
                 f"warm_start needs the classes and columns of the last fit: coef_ has shape "
                 f"{coef.shape}, and this data needs {shape}."
             )
-        intercept = self.intercept_ if self.fit_intercept else 0
+        intercept = on_host(self.intercept_) if self.fit_intercept else 0
         return from_public(coef, intercept, problem.places)
 
+    @reads_numpy_attributes
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of `predict`.
 

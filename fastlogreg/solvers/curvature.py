@@ -45,8 +45,10 @@ def in_float64(point: Point) -> Point:
     return point.objective.with_precision().evaluate(point.coefficients, Detail.SQUARES)
 
 
-def build(point: Point, plan: Plan) -> tuple[Point, Model]:
-    """Make a model at `point`, from its own sums where they suffice."""
+def build(point: Point, plan: Plan, on_host: bool = False) -> tuple[Point, Model]:
+    """Make a model at `point`, from its own sums where they suffice. Both lie in one place."""
+    on_device = planning.runs_on_device(point.objective, plan.detail) and not on_host
+    point = point.at(point.objective.source.place if on_device else None)
     objective, origin = point.objective, point
     if point.detail != plan.detail:
         source = objective.source.sample(plan.n_rows)
@@ -54,7 +56,7 @@ def build(point: Point, plan: Plan) -> tuple[Point, Model]:
             source = objective.source
         origin = objective.on(source).evaluate(point.coefficients, plan.detail)
     if objective.precision == FLOAT32 and math.isinf(origin.value):
-        return build(in_float64(point), plan)
+        return build(in_float64(point), plan, on_host)
     model = model_at(origin)
     # Without a penalty, float32's rounding would decide how collinear columns share weight.
     free = objective.penalty.has_free_slopes and objective.penalty.is_smooth
@@ -70,8 +72,8 @@ def covering(point: Point, model: Model) -> tuple[Point, Model]:
     if diagonal is None or point.detail < Detail.DIAGONAL:
         return point, model
     while model.source is not point.objective.source and not is_last_resort(model):
-        ridge = penalty.l2 + TINY
-        in_use = penalty.face(point.coefficients) | (point.violation() != 0)
+        ridge, here = penalty.l2 + TINY, point.on_host()
+        in_use = penalty.face(here.coefficients) | (here.violation() != 0)
         if not np.any((diagonal + ridge > LACKING * (model.diagonal + ridge))[in_use.any(axis=1)]):
             break
         point, model = build(point, Plan(model.origin.detail, 4 * model.source.n_rows))
@@ -88,15 +90,15 @@ def _next_plan(point: Point, model: Model) -> Plan:
     if origin.coefficients is point.coefficients:  # the same rows would give the same model
         better = planning.next_plan(point.objective, plan)
         return Plan(better.detail, max(better.n_rows, 4 * plan.n_rows))
+    if not isinstance(model, Hessian):
+        return planning.next_plan(point.objective, plan)
     # More rows would not mend a Hessian that has plenty, or is out of date. But every fit falls
     # that far from zero slopes, and with two classes a larger sample is cheap.
     left_start = point.objective.shape[1] > 1 or origin.coefficients[1:].any()
     informative = plan.n_rows * point.value / point.objective.null_value() / len(model.diagonal)
     stale = left_start and point.value < OUT_OF_DATE * origin.value and informative > ENOUGH
     ample = informative > PLENTY * point.objective.shape[1] and _age(point, model) > 4
-    if isinstance(model, Hessian) and (stale or ample):
-        return plan
-    return planning.next_plan(point.objective, plan)
+    return plan if stale or ample else planning.next_plan(point.objective, plan)
 
 
 def improved(point: Point, model: Model) -> tuple[Point, Model]:
@@ -116,7 +118,7 @@ def _for_newton(point: Point, plan: Plan) -> tuple[Point, Model]:
 
 
 def _last_resort(point: Point, plan: Plan) -> tuple[Point, Truncated]:
-    point, model = build(in_float64(point), plan)
+    point, model = build(in_float64(point), plan, on_host=True)
     base = model.base if isinstance(model, Truncated) else model
     return point, Truncated(base, Whitening(point, base))
 

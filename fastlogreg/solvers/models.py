@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..devices import beside, dot
 from ..objective.function import Point
 from ..sources.matrices import FLOAT32
 from ..sources.source import Detail, Sums
 from . import lasso, planning
 from .diagonal import CentredDiagonal
 from .history import History
+from .inverses import Inverses
 from .linear import TINY, Factor, completed
 
 # A Hessian's damping must exceed its rounding errors, and it hides all flatter directions.
@@ -186,14 +188,15 @@ class Diagonal(Model):
         self.variances = variances = np.maximum(variances, noise * self.diagonal)
         inverse = _reciprocal(self._levelled(variances), 1, ridge)
         balanced = self.penalty.without_kinks[:, 0] & objective.link.shift_invariant
-        self._centred = CentredDiagonal(means, inverse, balanced, self.source)
+        parts = (beside(part, origin.coefficients) for part in (means, inverse, 1.0 * balanced))
+        self._centred = CentredDiagonal(*parts, source=self.source)  # type: ignore[misc]
         # Without a Hessian a proof rests on the ridge, so it asks far more than the decrement does.
         prices = _reciprocal(variances, 2 / STIFF, 2 * ridge)
         prices[0] = 4 * inverse[0]
         stiff = np.flatnonzero((variances > STIFF * ridge).any(axis=1))
         if len(stiff) <= FEW_STIFF:  # a proof can remove their gradient, like an intercept's
             prices[stiff] = 4 * inverse[stiff]
-        self.forecast = self._centred._replace(factors=prices).size
+        self.forecast = self._centred._replace(factors=beside(prices, origin.coefficients)).size
 
     def _levelled(self, variances: np.ndarray) -> np.ndarray:
         """With more columns than rows, treat all but the widest alike.
@@ -235,9 +238,13 @@ class Blocks(Diagonal):
 
     damping = DAMPING_IN_FLOAT32
 
+    @property
+    def _ridge(self) -> np.ndarray:
+        return ridge_at(self.origin, self.diagonal[:, :1]).ravel()
+
     @functools.cached_property
     def _factors(self) -> list[tuple[np.ndarray, Factor]]:
-        grams, ridge = self.origin.sums.grams, ridge_at(self.origin, self.diagonal[:, :1]).ravel()
+        grams, ridge = self.origin.sums.grams, self._ridge
         assert grams is not None
         if self.origin.detail == Detail.CLASSES:
             groups = [(np.array([k]), gram) for k, gram in enumerate(grams)]
@@ -245,14 +252,21 @@ class Blocks(Diagonal):
             groups = [(classes, share * grams[0]) for classes, share in class_groups(self.diagonal)]
         return [(classes, Factor(gram, ridge, self.damping)) for classes, gram in groups]
 
+    @functools.cached_property
+    def _inverses(self) -> Inverses:
+        groups = None if self.origin.detail == Detail.CLASSES else class_groups(self.diagonal)
+        return Inverses(self.origin.sums.grams, self._ridge, groups)
+
     def solve(self, right: np.ndarray, face: np.ndarray | None = None) -> np.ndarray:
+        if self.origin.is_on_device:
+            return self.penalty.balance(self._inverses.solve(right))
         solution = np.empty_like(right)
         for classes, factor in self._factors:
             solution[:, classes] = factor.solve(right[:, classes])
         return self.penalty.balance(solution)
 
     def size(self, right: np.ndarray) -> float:
-        return float(np.vdot(right, self.solve(right)))
+        return dot(right, self.solve(right))
 
 
 def class_groups(diagonal: np.ndarray) -> list[tuple[np.ndarray, float]]:

@@ -49,6 +49,7 @@ def minimise(
     """Step until `rule` is met. Where progress is slow, improve the model, then the arithmetic."""
     if model.penalty is not point.objective.penalty:
         model = curvature.model_at(model.origin.under(point.objective.penalty))
+    point = point.at(point.objective.source.place if model.origin.is_on_device else None)
     run, n_reported, status = _Run(point, model, rule), 0, None
 
     def tell() -> bool:
@@ -73,7 +74,7 @@ def minimise(
     if (run.n_iter > n_reported or not n_reported) and max_iter and not stopped:
         n_reported += 1
         tell()
-    return Solution(run.point, status, n_reported, certificate, run.model)
+    return Solution(run.point.on_host(), status, n_reported, certificate, run.model)
 
 
 class _Run:
@@ -82,15 +83,15 @@ class _Run:
     def __init__(self, point: Point, model: Model, rule: Rule) -> None:
         self.rule, self.n_iter, self.refined_at = rule, 0.0, 0.0
         self.n_idle, self.least_decrement = 0.0, math.inf
-        self.history = History(point.gradient.size)
+        self.history = History(math.prod(point.objective.shape))
         self.forecasts: list[float] = []  # of the present model
         self.point, self.model = curvature.covering(point, model)
 
     def _adopt(self, point: Point, model: Model) -> None:
         self.point, self.model = curvature.covering(point, model)
         self.forecasts = []
-        if self.history and point.objective.has_exact_hessian:
-            self.history = History(point.gradient.size)
+        if point.objective.has_exact_hessian:
+            self.history = History(math.prod(point.objective.shape))
 
     @property
     def is_stuck(self) -> bool:

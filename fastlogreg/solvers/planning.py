@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from .. import costs
 from ..costs import CALL_COST, COEFFICIENT_COST, CUBE_COST, ENTRY_COST, FACTOR_CALL_COST
 from ..objective.function import Objective
 from ..sources.source import Detail, Source
@@ -26,9 +27,20 @@ def evenness(source: Source) -> float:
     return max((1 - (math.hypot(*totals) / sum(totals)) ** 2) / (1 - 1 / len(totals)), 1e-9)
 
 
+def runs_on_device(objective: Objective, detail: Detail) -> bool:
+    """Whether steps with such a model keep the coefficients on the device where the rows lie."""
+    if objective.source.place is None or not objective.penalty.is_smooth:
+        return False
+    is_large = COEFFICIENT_COST * math.prod(objective.shape) > costs.DEVICE_STEP_COST
+    return detail in (Detail.POOLED, Detail.CLASSES) or (detail == Detail.MEANS and is_large)
+
+
 def pass_cost(objective: Objective) -> float:
     """With the arithmetic on coefficients that goes with a pass."""
-    return objective.source.pass_cost + COEFFICIENT_COST * objective.shape[0] * objective.shape[1]
+    arithmetic = COEFFICIENT_COST * objective.shape[0] * objective.shape[1]
+    if runs_on_device(objective, Detail.MEANS):
+        arithmetic = costs.DEVICE_STEP_COST + arithmetic // costs.DEVICE_SPEED
+    return objective.source.pass_cost + arithmetic
 
 
 def _n_factored(objective: Objective, size: int) -> float:
@@ -55,15 +67,20 @@ def cost(objective: Objective, plan: Plan) -> float:
     n_scores = source.n_scores if plan.detail == Detail.HESSIAN else 1
     head = source.n_head if objective.penalty.is_smooth else source.n_columns
     height, width = (1 + head) * n_scores, (1 + source.n_columns) * n_scores
-    n_factors = {Detail.POOLED: 3, Detail.CLASSES: source.n_scores}.get(plan.detail, 1)
+    n_factors = {Detail.POOLED: min(source.n_scores, 3), Detail.CLASSES: source.n_scores}.get(
+        plan.detail, 1
+    )
     factored = _n_factored(objective, height)
     if factored > MAX_FACTORED or n_factors * height * width > MAX_ENTRIES:
         return math.inf
-    if plan.detail != Detail.HESSIAN and n_factors * height * width > pass_cost(objective):
+    speed = costs.DEVICE_SPEED if runs_on_device(objective, plan.detail) else 1
+    if plan.detail != Detail.HESSIAN and n_factors * height * width > speed * pass_cost(objective):
         return math.inf  # each use would cost more than the passes that it saves
     factoring: float = FACTOR_CALL_COST + ENTRY_COST * height * width
     factoring += CUBE_COST * factored**2 * (factored + 2 * (width - height))
     summing = source.pass_cost + plan.detail.n_grams(source.n_scores) * source.gram_cost
+    if speed > 1:
+        return share * summing + costs.device_inverse_cost(n_factors, height)
     return share * summing + n_factors * factoring
 
 
@@ -75,6 +92,8 @@ def is_cheap(objective: Objective) -> bool:
 
 def _kinds(objective: Objective) -> tuple[Detail, ...]:
     """The kinds of model that have Gram matrices, best first."""
+    if objective.source.n_scores == 1 and runs_on_device(objective, Detail.POOLED):
+        return Detail.HESSIAN, Detail.POOLED  # the same matrix, but the device inverts it
     if objective.source.n_scores == 1 or not objective.penalty.is_smooth:
         return (Detail.HESSIAN,)
     return Detail.HESSIAN, Detail.CLASSES, Detail.POOLED

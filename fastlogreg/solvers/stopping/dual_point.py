@@ -11,6 +11,7 @@ from scipy import sparse
 from ...objective.function import Objective, Point
 from ...sources import rows
 from ...sources.block import Block
+from ...sources.device_block import DeviceBlock
 from ...sources.matrices import NO_INDICES
 from ...sources.source import Detail
 from .. import planning
@@ -137,6 +138,12 @@ def with_intercepts(dual: Dual, stiff: np.ndarray = NO_INDICES) -> Dual:
     sample = objective.on(objective.source.sample(max(size, planning.LEAST_SAMPLE)))
 
     def grams(block: Block) -> np.ndarray:
+        if (
+            not len(stiff)
+            and isinstance(block, DeviceBlock)
+            and block.computes_in(objective.precision)
+        ):
+            return block.intercept_pairs(point.coefficients, objective.centre, objective.precision)
         p = link.probabilities(rows.margins(block, point.coefficients, objective.centre))
         X = np.ones((block.n_rows, len(chosen)))
         for part, piece in rows.pieces(block, objective.centre, 1) if len(stiff) else ():
