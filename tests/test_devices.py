@@ -129,7 +129,7 @@ def test_a_pass_holds_no_array_beyond_its_budget(detail, monkeypatch):
 def test_only_columns_far_from_zero_cost_a_centred_copy():
     X, _ = data(500, 3, 2)
     assert not DeviceMatrix(WIDE.put(X + 1)).centre().any()
-    assert DeviceMatrix(WIDE.put(X + [0, 100, 0])).centre()[1] == pytest.approx(100, abs=1)
+    assert DeviceMatrix(WIDE.put(X + 100 * np.eye(3)[1])).centre()[1] == pytest.approx(100, abs=1)
 
 
 def test_tiles_are_added_as_in_float64(place):
