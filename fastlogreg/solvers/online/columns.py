@@ -14,7 +14,7 @@ MOST_DENSE = 2048
 MOST_SPARSE = 128  # columns of a sparse X, or levels of one category
 MOST_LEVELS = 256
 MOST_SCORES = 512
-UNSCALED = 64.0  # a full column's mean square, past which it is taken for a raw measurement
+UNSCALED = 4.0  # a full column's mean square, past which it is taken for a raw measurement
 
 
 class Entries(NamedTuple):
