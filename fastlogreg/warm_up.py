@@ -51,9 +51,9 @@ def warmup(
     tall, wide = rng.integers(0, 9, (40_000, 8)), rng.integers(0, 9, (70, 2000))
     text = sparse.random_array((1200, 8000), density=0.015, rng=rng).toarray() > 0
     for dtype, layout, count, solver in itertools.product(dtypes, layouts, n_classes, solvers):
-        # L1, float64 arithmetic with the check for separation, steps without a Hessian, and text.
+        # L1, float64 arithmetic with the check for separation, no Hessian, text and wide L1.
         fits = (tall, {"l1_ratio": 1}), (tall, {"C": np.inf, "tol": 1e-7}), (wide, {"C": 0.01})
-        for values, options in (*fits, (text, {"C": 0.01})):
+        for values, options in (*fits, (text, {"C": 0.01}), (text, {"C": 0.2, "l1_ratio": 1})):
             X, y = LAYOUTS[layout](values.astype(dtype)), np.arange(len(values)) % min(count, 3)
             LogisticRegression(solver=solver, **options).fit(X, y).predict_proba(X)
         # Held-out scores, weights, and boolean and text labels have kernels of their own.
