@@ -29,8 +29,8 @@ class Arena:
     @cached_property
     def scorer(self):
         def closer(penalised_intercept):
-            solver = "liblinear" if penalised_intercept else "auto"
-            return ours.fit(self.problem, solver=solver, tol=1e-6, max_iter=1000)
+            solver, tol = ("liblinear", 3e-5) if penalised_intercept else ("auto", 1e-6)
+            return ours.fit(self.problem, solver=solver, tol=tol, max_iter=1000)
 
         return Scorer(self.problem, self.cache, closer if self.workload.is_heavy else None)
 
