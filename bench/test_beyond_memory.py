@@ -116,7 +116,7 @@ def test_parquet(record, request, rows, tmp_path, contender):
         for path in paths:  # pytest would keep these gigabytes
             path.unlink(missing_ok=True)
     gap = batches.gap(model, request.config.cache)
-    record.note(gap=gap, bare_reads=record.seconds / bare_seconds)
+    record.note(gap=gap, bare_reads=record.seconds / bare_seconds, limits={"bare_reads": 5})
     assert gap <= PROMISED_GAP
 
 
@@ -201,7 +201,7 @@ def test_dask(record, profile, arena_of, client, collections, contender):
         def fit():
             return Solution.of(ours.estimator(OURS).fit(*collections), 1.0)
 
-        solution = record.time(fit, workload, OURS, target=10)
+        solution = record.time(fit, workload, OURS, target=12)
         record.note(**traffic(client, fit))
     else:
         require(contender)

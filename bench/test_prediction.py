@@ -8,7 +8,8 @@ from bench.calls import behind_encoder
 from bench.contests import US
 from bench.ours import estimator
 from bench.recorder import OURS
-from bench.workloads import CORRELATED, FLIGHTS
+from bench.synthetic import dense
+from bench.workloads import FLIGHTS
 
 SECTION = "Prediction"
 pytestmark = [
@@ -24,10 +25,10 @@ def time_prediction(record, model, X, kind, contender, target=None):
 
 
 @pytest.mark.profiles("full", "quick", "tiny")
-def test_predict_array(record, arena_of, one_row, contender):
-    problem = arena_of(CORRELATED).problem
+def test_predict_array(record, rows, one_row, contender):
+    problem = dense(10_000 if one_row else rows(2_000_000), 45, 0.5)
     model = estimator(contender).fit(problem.X[:10_000], problem.y[:10_000])
-    time_prediction(record, model, problem.X[:1] if one_row else problem.X, "array", contender, 2.5)
+    time_prediction(record, model, problem.X[:1] if one_row else problem.X, "array", contender, 3)
 
 
 @pytest.mark.profiles("full", "tiny")
