@@ -198,3 +198,17 @@ def test_unrelated_columns_are_left_to_l_bfgs(monkeypatch, newton_runs):
     for rho, n_runs in (0.9, 0), (0, 1):
         X, y = make_data(3000, 40, rho=rho)
         assert LogisticRegression().fit(X, y).converged_ and len(newton_runs) == n_runs
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_epochs_settle_on_rare_crossed_levels_with_next_to_no_penalty():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(1000, size=(5, 10_000))
+    y = rng.normal(size=1000)[codes[0]] + rng.logistic(size=10_000) > 0
+    X = pd.DataFrame(
+        {f"x{j}": np.char.add("level ", each.astype(str)) for j, each in enumerate(codes)}
+    )
+    curve = (
+        LogisticRegression(C=1e4, solver="sgd", max_iter=120, random_state=0).fit(X, y).loss_curve_
+    )
+    assert curve[19] < 5 * curve[-1]

@@ -30,7 +30,8 @@ from ..stopping.rules import allowed_excess
 
 BALANCE = 150  # the gap's distance over its remainder at the best damping, on an easy problem
 SLOWEST = 0.9
-MOST_DAMPING = 0.5
+MOST_DAMPING = 1.0
+UNSETTLED = 0.01  # of the value
 LARGEST_SQUARE = 1e20  # of a column, which float32 must hold with room to spare
 LEAST_COUPLING = 1.4  # below it L-BFGS needs as few passes, and they use all cores
 WINDOW = 30  # epochs over which progress is judged
@@ -81,7 +82,7 @@ def _coupling(objective: Objective) -> float:
 
 def _estimates(ascent: Ascent, gap: float, by_ridge: bool) -> Iterator[float]:
     """The relative gap after each epoch, until progress is too slow."""
-    damping, momentum, n_since_restart = ascent.first_damping, 0.0, 0
+    damping, needed, momentum, n_since_restart = ascent.first_damping, 0.0, 0.0, 0
     distances: list[float] = []
     least: list[float] = []  # of the excess, so far
     while True:
@@ -93,22 +94,29 @@ def _estimates(ascent: Ascent, gap: float, by_ridge: bool) -> Iterator[float]:
         excess = _rate(distances[-2:]) * distances[-1] + by_ridge * (remainder + imbalance)
         yield excess / value
         least.append(min([excess, *least[-1:]]))
-        if len(least) > WINDOW and least[-1] * _rate(least[-WINDOW:]) ** PATIENCE > gap * value:
+        goal = gap * value
+        settling = distance > goal and not _is_hopeless(distances, goal)
+        if _is_hopeless(least, goal) and not settling:
             return
         n_since_restart = 0 if uphill else n_since_restart + 1
         momentum = min(max(n_since_restart - 1, 0) / (n_since_restart + 2), SLOWEST)
         if by_ridge and len(distances) > 1:
-            change = _rebalancing(distance / (remainder + TINY), _rate(distances[-4:]))
-            before, damping = (
-                damping,
-                min(max(damping * change, ascent.least_damping), MOST_DAMPING),
-            )
+            rate = _rate(distances[-4:])
+            if distance > UNSETTLED * value and rate > SLOWEST:
+                needed = 2 * damping  # under a weak ridge, less keeps the guesses from settling
+            before = damping
+            damping *= _rebalancing(distance / (remainder + TINY), rate)
+            damping = min(max(damping, ascent.least_damping, needed * settling), MOST_DAMPING)
             momentum *= min(before / damping, 1)  # or it would push harder than the last step did
 
 
 def _rate(values: list[float]) -> float:
     """By which they have fallen in an epoch."""
     return min(values[-1] / values[0], 1) ** (1 / max(len(values) - 1, 1))
+
+
+def _is_hopeless(values: list[float], goal: float) -> bool:
+    return len(values) > WINDOW and values[-1] * _rate(values[-WINDOW:]) ** PATIENCE > goal
 
 
 def _rebalancing(ratio: float, rate: float) -> float:

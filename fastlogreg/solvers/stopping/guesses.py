@@ -52,4 +52,6 @@ def certify_by_guesses(point: Point, ascent: Ascent, allowed: float) -> Certific
     assert sums.falls is not None
     gradient, distance = point.gradient + sums.gradient / sums.weight, sums.loss / sums.weight
     dual = dual._replace(gradient=gradient, distance=math.sqrt(distance), fall=sums.falls[0])
-    return with_intercepts(dual, _stiff_rows(objective)).certificate(rounding)
+    if len(stiff := _stiff_rows(objective)):
+        dual = with_intercepts(dual, stiff)  # inexactly, if they are collinear with the intercept
+    return with_intercepts(dual).certificate(rounding)
