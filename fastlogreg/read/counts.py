@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as narwhals
 import numpy as np
 from scipy import sparse
 
@@ -28,9 +27,10 @@ class Counts:
         """Those that were given, or else a frame's column names."""
         if self.classes is not None:
             return list(self.classes)
-        frame = narwhals.from_native(self.table, pass_through=True)
-        is_frame = isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame)
-        return frame.columns if is_frame else None
+        table, reader = open_table(self.table)
+        if reader:
+            return reader.labels(table)
+        return list(table.columns) if hasattr(table, "columns") else None  # as Dask's frames have
 
     def read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The sorted classes, the counts with a column for each, and the columns' sums."""
