@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from scipy import sparse
 from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
@@ -16,6 +18,7 @@ from fastlogreg import LogisticRegression, costs
 from fastlogreg.estimators import partial_fit
 from fastlogreg.solvers.online import columns, tail
 from fastlogreg.solvers.online.batch import Batch
+from fastlogreg.solvers.online.misfit import rests_on_few_rows
 from fastlogreg.solvers.online.mixture import ExpectedLoss, Mixture
 from tests.reference import gap, make_data
 
@@ -47,6 +50,13 @@ def gap_to_fit(model, X, y, weight=None):
     best = LogisticRegression(C=model.C, l1_ratio=model.l1_ratio).fit(X, y, weight)
     weight = 1.0 if weight is None else weight
     return value(model, X, y, weight) / value(best, X, y, weight) - 1
+
+
+@contextmanager
+def warns_once(cause):
+    with pytest.warns(ConvergenceWarning, match=f"{cause}.*fit_batches") as caught:
+        yield
+    assert len(caught) == 1
 
 
 def drawn(margins, seed=1):
@@ -103,7 +113,47 @@ def test_adult(data_folder, order, limit):
     X = pd.read_parquet(data_folder / "adult.parquet")
     y = (X.pop("target") == ">50K").to_numpy() * 1
     rows = np.argsort(order * y, kind="stable")
-    assert gap_to_fit(streamed(X.iloc[rows], y[rows], 2000), X, y) <= limit
+    with warns_once("bell-shaped") if order else nullcontext():
+        model = streamed(X.iloc[rows], y[rows], 2000)
+    assert gap_to_fit(model, X, y) <= limit
+
+
+def one_skewed_class():
+    X, y = np.random.default_rng(0).normal(size=(6000, 4)), np.repeat([0, 1], [5000, 1000])
+    return np.where(y[:, None], X + np.array([3, 0, 2, 1]), np.exp(1.3 * X)), y
+
+
+@pytest.mark.parametrize("order", [1, -1])  # its kurtosis shows the first class, the tilt the last
+def test_sorted_skewed_rows_warn_once(order):
+    X, y = (each[::order] for each in one_skewed_class())
+    with warns_once("bell-shaped"):
+        model = streamed(X[:5600], y[:5600], 200)
+    streamed(X[5600:], y[5600:], 200, pickle.loads(pickle.dumps(model)))
+
+
+def test_skewed_rows_are_silent_if_mixed_or_meant_to_drift():
+    X, y = one_skewed_class()
+    streamed(X, y, 200, half_life=3000)
+    rows = np.random.default_rng(0).permutation(len(y))
+    assert gap(streamed(X[rows], y[rows], 200), X, y) <= 1e-2
+
+
+def test_sorted_flat_and_binary_columns_are_silent():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.uniform(-2, 2, (6000, 3)), rng.random((6000, 3)) < [0.1, 0.1, 0.01]]
+    y = drawn(X @ [1, -1, 0.5, 1, -1, 1])
+    assert gap(streamed(X[y.argsort()], np.sort(y), 100), X, y) <= 1e-2
+
+
+def test_an_optimum_that_rests_on_few_rows_is_warned_of():
+    X, y = load_digits(return_X_y=True)
+    with warns_once("nearly separate"):
+        streamed(X, (y == 0) * 1, 100)
+
+
+def test_separate_bell_shaped_classes_are_silent():
+    X, y = make_blobs(3000, 5, centers=3, random_state=0)
+    assert gap_to_fit(streamed(X, y, 100), X, y) <= 0.02
 
 
 def test_a_rising_intercept():
@@ -221,9 +271,8 @@ def test_raw_measurements_beside_hashed_columns():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_sorted_hashed_rows_warn_once(n_classes):
     X, y = hashed(4000, n_classes)
-    with pytest.warns(ConvergenceWarning, match="fit_batches") as caught:
+    with warns_once("this many columns"):
         streamed(X[y.argsort()], np.sort(y), 100)
-    assert len(caught) == 1
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5])
@@ -345,3 +394,18 @@ def test_one_large_sorted_batch():
     X, y = make_data(50_000, 3, raw=True)
     X, y = np.exp(X[y.argsort()] / X.std(axis=0)), np.sort(y)
     assert gap(streamed(X, y, len(y)), X, y) <= 1e-4
+
+
+@pytest.mark.parametrize(
+    ("totals", "value", "expected"),
+    [
+        ([500, 500], 10, True),
+        ([50, 50], 1, False),  # too few rows to tell
+        ([999, 1], 5, False),  # the value is small because a class is rare
+        ([5000, 5000], 100, False),  # many rows are at the boundary
+    ],
+)
+def test_which_optima_rest_on_few_rows(totals, value, expected):
+    mixture = Mixture.empty(2, 20)
+    mixture.weights[:, 0] = totals
+    assert rests_on_few_rows(mixture, np.zeros((21, 1)), 1.0, value, sum(totals)) is expected

@@ -34,6 +34,16 @@ UNTHREADED = 1 << 14  # values, on which BLAS keeps to one thread: quicker than 
 RUN = 16  # neighbouring rows that stay together when a batch is cut into chunks
 FADING_STAGES = 8  # in a half-life: fading the tail costs all of its columns
 OVERFLOW = "X holds values whose squares overflow. Rescale its columns."
+SORTED = (
+    "The classes' shares change greatly along this stream, as when rows are sorted by label. With "
+    "{}, one pass in such an order can end far from the optimum. Use fit_batches, which is exact "
+    "in any order, or shuffle the rows. To follow a drift instead, set half_life."
+)
+SEPARATED = (
+    "The classes of this stream nearly separate, so the optimum rests on a few rows, which a "
+    "stream does not keep. One pass can end far from it. Use fit_batches, which is exact, or a "
+    "smaller C."
+)
 
 
 class Model(NamedTuple):
@@ -152,6 +162,9 @@ class _Pass:
             if rest and entries:
                 whole = whole.with_offsets(X @ coefficients[1:] + coefficients[0])
                 tail.take_steps(rest, None, entries, whole, self.strengths, self._order(whole))
+        if rest is None and (last := summary.solve):
+            weakness = None if last.is_bell_shaped else "columns so far from bell-shaped"
+            self._check_reach(weakness, last.rests_on_few_rows)
         coef = self.coef.copy() if rest is None else rest.slopes.T
         if abs(coefficients).max() > np.finfo(coef.dtype).max:
             coef = coef.astype(FLOAT64)
@@ -208,7 +221,7 @@ class _Pass:
         ):
             block.check_finite()
             raise ValueError(OVERFLOW)
-        self._check_mixing()
+        self._check_reach("this many columns")
         shape = self.coef.T.shape
         arrays = self.coef.T, state.get("curvatures"), state.get("subgradients")
         shapes = shape, shape, shape if self.strengths.l1 else (0, 0)
@@ -222,23 +235,20 @@ class _Pass:
                 tail.fade(rest, self.strengths, 0.5 ** (count / FADING_STAGES))
         return rest
 
-    def _check_mixing(self) -> None:
+    def _check_reach(self, weakness: str | None, is_separated: bool = False) -> None:
+        """Warn once where one pass will not do. A `weakness` makes the rows' order matter."""
         n_classes, saved = len(self.problem.classes), self.state.get("mixing", ())
         self.new["mixing"] = None
         if saved is None or self.half_life is not None:  # it has warned, or expects drift
             return
         mixing = Mixing(*saved) if saved else Mixing.empty(n_classes)
         mixing = mixing.added(np.bincount(self.block.targets.labels, minlength=n_classes))
-        if not mixing.is_poor():
+        if is_separated:
+            warn(SEPARATED, ConvergenceWarning)
+        elif weakness and mixing.is_poor():
+            warn(SORTED.format(weakness), ConvergenceWarning)
+        else:
             self.new["mixing"] = tuple(mixing)
-            return
-        warn(
-            "The classes' shares change greatly along this stream, as when rows are sorted by "
-            "label. With this many columns, one pass in such an order ends far from the optimum. "
-            "Use fit_batches, which is exact in any order, or shuffle the rows. To follow a "
-            "drift instead, set half_life.",
-            ConvergenceWarning,
-        )
 
     def _chunks(self, width: int) -> list[np.ndarray] | list[slice]:
         n_rows = self.block.n_rows

@@ -5,7 +5,7 @@ from scipy.constants import golden
 
 from ...kernels.runtime.parallel import serial_blas
 from ...objective.penalty import Penalty
-from . import outliers, refit
+from . import misfit, outliers, refit
 from .batch import Batch
 from .mixture import ExpectedLoss, Mixture
 from .preconditioner import Preconditioner
@@ -162,6 +162,9 @@ def _solved(summary: Summary, batch: Batch, penalty: Penalty, fit_intercept: boo
         abs(point.value) + weight / n_rows,
         summary.solve.n_steps if summary.solve else 0,
     )
+    tilt = point.loss_gradient - whole(point.coefficients)[1]
+    found = mixture, point.coefficients, float(np.vdot(tilt, model.solve(tilt))) / 2 / value
+    verdicts = misfit.is_bell_shaped(*found), misfit.rests_on_few_rows(*found, value, n_rows)
     swamping = (summary.hinges.values**2 * summary.hinges.weights[:, None] > squares[:width]).any(1)
     return summary._replace(
         mixture=mixture,
@@ -169,7 +172,7 @@ def _solved(summary: Summary, batch: Batch, penalty: Penalty, fit_intercept: boo
         anchor=point.coefficients,
         gradient=point.loss_gradient,
         n_rows=n_rows,
-        solve=Solve(floor, squares, value, n_rows, GROWTH * weight, n_steps),
+        solve=Solve(floor, squares, value, n_rows, *verdicts, GROWTH * weight, n_steps),
         preconditioner=model,
     )
 

@@ -1,4 +1,4 @@
-"""Notice a stream whose classes do not come mixed, which a diagonal cannot make up for."""
+"""Notice a stream whose classes do not come mixed, which only bell-shaped columns make up for."""
 
 import math
 from typing import NamedTuple

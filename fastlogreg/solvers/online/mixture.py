@@ -20,6 +20,7 @@ MOST_COVARIANCES, MOST_ENTRIES = 32, 1 << 23  # past either, the classes share o
 JITTER = 0.05  # added to the margins' variance, whose square root has no derivative at zero
 LEAST_SHARE = 1e-4
 LEAST_EXPONENT = -300.0
+LOGISTIC_VARIANCE = np.pi**2 / 3
 
 
 class Mixture(NamedTuple):
@@ -28,13 +29,16 @@ class Mixture(NamedTuple):
     weights: np.ndarray  # (classes, bands)
     means: np.ndarray  # (components, columns)
     scatters: np.ndarray  # weighted sums of products about the means: for each class, or for all
+    first_powers: (
+        np.ndarray
+    )  # sums of deviations to the powers 0, 2 and 4, while one class is alone
 
     @classmethod
     def empty(cls, n_classes: int, width: int) -> Mixture:
         n_bands = min(max(MOST_COMPONENTS // n_classes, 1), len(BAND_EDGES) + 1)
         own = n_classes <= MOST_COVARIANCES and n_classes * width**2 <= MOST_ENTRIES
         means, scatters = (n_classes * n_bands, width), (n_classes if own else 1, width, width)
-        return cls(np.zeros((n_classes, n_bands)), np.zeros(means), np.zeros(scatters))
+        return cls(*map(np.zeros, [(n_classes, n_bands), means, scatters, (3, width)]))
 
     def added(self, batch: Batch, coefficients: np.ndarray, centre: np.ndarray) -> Mixture:
         """With rows banded by these coefficients. Products about the new means do not cancel."""
@@ -68,16 +72,32 @@ class Mixture(NamedTuple):
                 own *= np.sqrt(weights[rows, None])
             np.matmul(deviations.T, deviations, out=scatters[k])
         scatters += self.scatters
-        return Mixture(after.reshape(self.weights.shape), means, scatters)
+        after, powers = after.reshape(self.weights.shape), self.first_powers
+        if np.count_nonzero(after.any(axis=1)) == 1:
+            squares = (X - means[components]) ** 2
+            powers = powers + weights @ np.array([np.ones_like(X), squares, squares**2])
+        return Mixture(after, means, scatters, powers)
 
     def scaled(self, factor: float) -> Mixture:
-        return Mixture(self.weights * factor, self.means, self.scatters * factor)
+        weights, means, scatters, powers = self
+        return Mixture(weights * factor, means, scatters * factor, powers * factor)
 
     def widened(self, place: int, count: int) -> Mixture:
         """With `count` columns before `place`, in which all past rows held zero."""
         places = [place] * count
         scatters = np.insert(np.insert(self.scatters, places, 0, 1), places, 0, 2)
-        return Mixture(self.weights, np.insert(self.means, places, 0, 1), scatters)
+        means, powers = (np.insert(each, places, 0, 1) for each in (self.means, self.first_powers))
+        return Mixture(self.weights, means, scatters, powers)
+
+    def first_kurtosis(self, slopes: np.ndarray) -> float:
+        """The excess kurtosis of margins plus logistic noise, over the rows of a first, lone class.
+
+        It leaves out the noise's own, and takes the columns for independent.
+        """
+        weights, squares, fourths = self.first_powers[:, : len(slopes)]
+        variances, fourths = np.array([squares, fourths]) / np.maximum(weights, 1e-300)
+        cumulants = (fourths - 3 * variances**2) @ slopes**4
+        return float(np.max(cumulants / (variances @ slopes**2 + LOGISTIC_VARIANCE) ** 2))
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each column's mean, and its weighted sum of squares about that."""

@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from .batch import Batch
 from .head import without_outliers
-from .mixture import ExpectedLoss, Mixture
+from .mixture import ExpectedLoss
 from .summary import Summary
 
 
@@ -51,10 +51,9 @@ def from_quadratic(
     shifts = by_class[1:].T @ covariance
     shares = softmax(by_class[0] + np.einsum("kj,jk->k", mean + shifts / 2, by_class[1:]))
     summary = Summary.empty(anchor)
-    weights, means, scatters = summary.mixture
+    weights, means, scatters, _ = mixture = summary.mixture
     weights[:, 0], means[:: weights.shape[1]] = shares, centre + mean + shifts
     scatters[...] = weights.reshape(len(scatters), -1).sum(axis=1)[:, None, None] * covariance
-    mixture = Mixture(weights, means, scatters)
     modelled = ExpectedLoss(mixture, centre, shares).curvature(anchor).by_score.trace()
     mixture = mixture.scaled(curvature / (modelled + 1e-300))
     return Summary(mixture, summary.hinges, centre, anchor, gradient, n_rows)

@@ -22,6 +22,8 @@ class Solve(NamedTuple):
     squares: np.ndarray  # see `Mixture.moments`
     value: float
     n_rows: float
+    is_bell_shaped: bool  # this and the next: see `misfit`
+    rests_on_few_rows: bool
     room: float  # the weight that may come before the next solve
     n_steps: int  # batches that have needed no solve
 
