@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
+from bench.heavy import clicks
 from bench.ours import estimator
 from bench.problem import Problem
 from bench.scoring import Objective
@@ -40,4 +41,5 @@ def compare(title, problem):
 if __name__ == "__main__":
     print("Default settings; a lower objective is better. Our first call compiles, once.")
     compare("Generated rows", dense(3_000_000, 50, rho=0.8))
+    compare("A hashed click log", clicks(500_000))
     compare("Breast cancer, unscaled", Problem(*load_breast_cancer(return_X_y=True)))

@@ -20,7 +20,7 @@ from .inference.table import Summary
 from .remote.parquet import parquet_batches
 from .warm_up import warmup
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "LogisticRegression",

@@ -1,15 +1,18 @@
 """Compile kernels ahead of their first use."""
 
 import itertools
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from .costs import SMALL_DATA
 from .estimators.cv import LogisticRegressionCV
 from .estimators.logistic import LogisticRegression
+from .kernels.parts import add_parts
 from .read.labels import class_totals, encode_labels
 
 LAYOUTS = {"rows": np.ascontiguousarray, "columns": np.asfortranarray, "sparse": sparse.csr_matrix}
@@ -48,7 +51,7 @@ def warmup(
     if unknown := set(layouts) - set(LAYOUTS):
         raise ValueError(f"Unknown layouts {sorted(unknown)}: choose among {list(LAYOUTS)}.")
     rng = np.random.default_rng(0)
-    tall, wide = rng.integers(0, 9, (40_000, 8)), rng.integers(0, 9, (70, 2000))
+    tall, wide = rng.integers(0, 9, (40_000, 8)), rng.integers(0, 9, (70, 4000))
     text = sparse.random_array((1200, 8000), density=0.015, rng=rng).toarray() > 0
     for dtype, layout, count, solver in itertools.product(dtypes, layouts, n_classes, solvers):
         # L1, float64 arithmetic with the check for separation, no Hessian, text and wide L1.
@@ -56,9 +59,14 @@ def warmup(
         for values, options in (*fits, (text, {"C": 0.01}), (text, {"C": 0.2, "l1_ratio": 1})):
             X, y = LAYOUTS[layout](values.astype(dtype)), np.arange(len(values)) % min(count, 3)
             LogisticRegression(solver=solver, **options).fit(X, y).predict_proba(X)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            # Dual ascent, which the default solver runs only on far larger data.
+            X, y = LAYOUTS[layout](wide.astype(dtype)), np.arange(len(wide)) % min(count, 3)
+            LogisticRegression(solver="sgd", max_iter=1, random_state=0).fit(X, y)
         # Held-out scores, weights, and boolean and text labels have kernels of their own.
         X, y = LAYOUTS[layout](tall.astype(dtype)), np.arange(len(tall)) % min(count, 3)
         LogisticRegressionCV(Cs=[0.1, 1.0], cv=2, solver=solver).fit(X, y, np.ones(len(y)))
     for kind in bool, np.int16, np.int32, np.int64, str:
         encode_labels((np.arange(SMALL_DATA + 1) % 2).astype(kind))
     class_totals(encode_labels(np.arange(SMALL_DATA + 1) % 2), np.ones(SMALL_DATA + 1), 1)
+    add_parts(np.zeros((2, 1 << 20)), 1)

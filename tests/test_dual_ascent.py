@@ -212,3 +212,20 @@ def test_epochs_settle_on_rare_crossed_levels_with_next_to_no_penalty():
         LogisticRegression(C=1e4, solver="sgd", max_iter=120, random_state=0).fit(X, y).loss_curve_
     )
     assert curve[19] < 5 * curve[-1]
+
+
+def test_a_warm_start_at_the_optimum_stays_there():
+    X, dense, y = data_in("sparse", 2)
+    model = LogisticRegression(tol=1e-9, warm_start=True).fit(X, y).set_params(tol=1e-4).fit(X, y)
+    assert_proved(model, dense, y)
+
+
+def test_rare_levels_have_their_probabilities():
+    X, _, y = data_in("categories", 2, 100_000)
+    X["rare"] = np.char.add(
+        "level ", (np.random.default_rng(0).zipf(1.3, len(y)) % 9000).astype(str)
+    )
+    found, expected = (
+        LogisticRegression(tol=tol).fit(X, y).predict_proba(X) for tol in (1e-4, 1e-7)
+    )
+    np.testing.assert_allclose(found, expected, atol=0.01)

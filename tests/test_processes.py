@@ -83,5 +83,7 @@ parallel._launch.disable_compile()
 X = X.astype(np.float32)
 for options in {}, {"l1_ratio": 0.5}, {"C": np.inf}:
     assert LogisticRegression(**options).fit(X, y).score(X, y) > 0.7
+wide = np.random.default_rng(0).random((2500, 4000), np.float32).cumsum(axis=1) % 9 / 100
+assert LogisticRegression().fit(wide, y[:2500]).converged_
 """
     python("-c", PRELUDE + code)

@@ -66,12 +66,7 @@ class Point(NamedTuple):
 
     def with_squares(self) -> Point:
         """The same point, of an objective that knows its `squares`."""
-        objective, source = self.objective, self.objective.source
-        if objective.squares is not None:
-            return self
-        objective.meter.rows += source.n_rows
-        squares = source.squares(objective.centre, objective.precision)
-        return self._replace(objective=replace(objective, squares=squares))
+        return self._replace(objective=self.objective.with_squares())
 
     def slope(self, step: np.ndarray) -> float:
         """The one-sided derivative on leaving along `step`."""
@@ -135,6 +130,12 @@ class Objective:
 
     def with_penalty(self, penalty: Penalty) -> Self:
         return replace(self, penalty=penalty)
+
+    def with_squares(self) -> Self:
+        if self.squares is not None:
+            return self
+        self.meter.rows += self.source.n_rows
+        return replace(self, squares=self.source.squares(self.centre, self.precision))
 
     def with_precision(self, precision: np.dtype = FLOAT64) -> Self:
         if precision == self.precision:

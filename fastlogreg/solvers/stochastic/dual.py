@@ -10,7 +10,6 @@ The guesses are also a dual point, which proves the gap long before the gradient
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +28,10 @@ from ..stopping.guesses import certify_by_guesses, prices
 from ..stopping.rules import allowed_excess
 
 BALANCE = 150  # the gap's distance over its remainder at the best damping, on an easy problem
-SLOWEST = 0.9
+SLOWEST = 0.9  # rate of progress that is told apart from others, and the most momentum
+SAFETY = 0.7  # of the goal: the estimate at which a proof is tried
 MOST_DAMPING = 1.0
-UNSETTLED = 0.01  # of the value
+UNSETTLED = 0.01  # of the value: a distance that should be falling
 LARGEST_SQUARE = 1e20  # of a column, which float32 must hold with room to spare
 LEAST_COUPLING = 1.4  # below it L-BFGS needs as few passes, and they use all cores
 WINDOW = 30  # epochs over which progress is judged
@@ -137,32 +137,31 @@ def solve(
     options: Options,
 ) -> Solution:
     """Unless it is proved or stopped, Newton's method should go on from the result."""
-    if objective.squares is None:
-        objective.meter.rows += objective.source.n_rows
-        objective = replace(
-            objective, squares=objective.source.squares(objective.centre, objective.precision)
-        )
+    objective = objective.with_squares()
     assert objective.squares is not None
     if not objective.squares.max() < LARGEST_SQUARE:
         point = start or starts.first_point(objective, objective.null_model(), Detail.GRADIENT)
         return Solution(point, Status.STALLED, 0)
+    start = start and start._replace(objective=objective)
     ascent = _begin(objective, start, options)
     due = goal = max(gap, FINEST_IN_FLOAT32)
     estimates, n_iter, status = _estimates(ascent, goal, options.prove is None), 0, None
     while status is None:
         n_iter, certificate = n_iter + 1, UNPROVED
         for _ in range(options.iteration):
-            if not (estimate := next(estimates, math.nan)) > 0.7 * due:
+            if not (estimate := next(estimates, math.nan)) > SAFETY * due:
                 break
         point = _point(objective, ascent, start)
         objective, allowed = point.objective, allowed_excess(point, gap)
-        if estimate <= 0.7 * due or n_iter == max_iter:
+        if estimate <= SAFETY * due or n_iter == max_iter:
             certificate = (
                 options.prove(point)
                 if options.prove
                 else certify_by_guesses(point, ascent, allowed)
             )
-            due = estimate * min(max(allowed / certificate.excess, 0.03), 0.7) / 0.7
+            due = max(estimate / SAFETY, due / 3) * min(
+                max(allowed / certificate.excess, 0.1), SAFETY
+            )
         stopped = report is not None and report(point, estimate)
         if certificate.excess <= allowed:
             status = Status.CONVERGED
@@ -198,4 +197,4 @@ def _point(objective: Objective, ascent: Ascent, start: Point | None) -> Point:
     if not np.isfinite(coefficients).all():
         coefficients = objective.null_model()
     point = starts.first_point(objective, coefficients, Detail.GRADIENT)
-    return start if start and start.value < point.value else point
+    return (start if start and start.value < point.value else point).with_squares()
