@@ -84,6 +84,19 @@ def test_released_formats_gain_what_is_new(path):
         assert model.to_sklearn().coef_.shape == model.coef_.shape
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_models_of_format_1_serve_like_new_ones(kind):
+    saved = pickle.loads((Path(__file__).parent / "saved/format-1" / f"{kind}.pickle").read_bytes())
+    model, (new, X, y) = saved["model"], fitted(kind)
+    assert model.get_params() == type(model)().get_params() | saved["parameters"]
+    X = as_input(X)
+    np.testing.assert_allclose(model.summary(X, y).coef, new.summary(X, y).coef, atol=1e-5)
+    if kind != "cv":
+        for each in model, new:
+            each.set_params(solver="sgd", random_state=0).partial_fit(X, y)
+        np.testing.assert_allclose(model.predict_proba(X), new.predict_proba(X), atol=0.01)
+
+
 @pytest.mark.parametrize("kind", ["categories", "softmax", "wide", "rate"])
 def test_other_streams_of_format_1_go_on(kind):
     saved = pickle.loads((Path(__file__).parent / "saved" / "streams-1.pickle").read_bytes())[kind]
