@@ -44,7 +44,8 @@ class LogisticRegressionCV(LinearModel, linear_model.LogisticRegressionCV):
     Parameters
     ----------
     Cs : int or array-like, default=10
-        The values of C, or their number on a geometric grid from 1e-4 to 1e4.
+        The values of C, or their number on a geometric grid from 1e-4 to 1e4. On large text or
+        embeddings, those above about 100 take most of the time.
     alphas : int or array-like, default=10
         The same choice as `1 / Cs`, so 0 means no penalty. Set at most one of the two.
     l1_ratios : array-like or None, default="auto"
@@ -74,19 +75,20 @@ categorical_features
     Cs_, alphas_, l1_ratios_ : ndarray
         The candidates.
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
-        Legacy: (n_folds, n_Cs), then n_l1_ratios if they were given; `scores_` is a dict of these
-        by class, and `n_iter_` has a first axis of length 1.
+        Iterations are counted as for `LogisticRegression`'s `max_iter`. Legacy: (n_folds, n_Cs),
+        then n_l1_ratios if they were given; `scores_` is a dict of these by class, and `n_iter_`
+        has a first axis of length 1.
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, 1 or n_classes, n_coefficients)
         With the intercept as one more coefficient, if fitted. Legacy: a dict like `scores_`.
     converged_ : bool
-        Whether all fits did.
+        Whether all fits converged.
     gap_ : float
         The largest proved bound on the relative gap, over all fits.
     n_passes_ : float
-        Rows read by all fits, over the number of rows.
+        Rows read by all fits, divided by the number of rows.
     coef_, intercept_, classes_, coef_names_, n_features_in_, feature_names_in_, categories_, \
 column_importances_, uses_offset_, loss_curve_, solver_
-        As for `LogisticRegression`. Coefficients are float64, but for another library's array.
+        As for `LogisticRegression`. Coefficients are float64, unless X is another library's array.
 
     Examples
     --------

@@ -59,7 +59,8 @@ class LogisticRegression(PartialFit, linear_model.LogisticRegression):
         "auto" and scikit-learn's names get the exact solver. "sgd" is mini-batch SGD, which
         promises a gap of 1e-4 and offers `partial_fit`.
     max_iter : int, default=100
-        Iterations on all rows, or epochs of SGD.
+        The most iterations, or epochs with `solver="sgd"`. An iteration of the exact solver is a
+        Newton step on all rows, four matrix-free steps, or up to 32 epochs of dual ascent.
     multi_class : {"auto", "multinomial", "ovr"}, default="auto"
         Three or more classes always use softmax; "ovr" is refused for them.
     verbose : int, default=0
@@ -124,11 +125,11 @@ default=None
     n_iter_ : ndarray of shape (1,)
         Iterations, counted as for `max_iter`.
     n_passes_ : float
-        Rows read, over the number of rows.
+        How many times X was read: the rows read, divided by the number of rows.
     solver_ : str
-        What ran: "newton", "sgd" or "firth".
+        "sgd", "firth", or "newton" for the exact solver, even where that used dual ascent.
     stream_state_ : dict
-        What `partial_fit` goes on from. Only with `solver="sgd"`.
+        The state that `partial_fit` continues from. Only with `solver="sgd"`.
 
     See Also
     --------
