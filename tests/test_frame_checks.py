@@ -222,3 +222,10 @@ def test_containers_that_cannot_be_read():
         LogisticRegression(categorical_features=[0]).fit(sparse.eye(N).tocsr(), Y)
     with pytest.raises(TypeError, match="collect"):
         LogisticRegression().fit(table(pl.LazyFrame, np.ones(N)), Y)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_column_of_lists_is_told_the_cure(library):
+    X = library.DataFrame({"embedding": [[0.0, 1.0], [1.0, 0.5], [2.0, 0.0], [3.0, 1.0]]})
+    with pytest.raises((TypeError, ValueError), match=r"'embedding'.*stack the lists"):
+        LogisticRegression().fit(X, [0, 1, 0, 1])

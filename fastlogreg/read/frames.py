@@ -21,12 +21,17 @@ from .categories import FEW_ROWS, Coded, encode_array
 from .text import DATE_ADVICE
 
 Column = np.ndarray | Chunks | Coded  # a missing number is NaN
+LIST_ADVICE = (
+    "For embeddings, stack the lists into a 2-D array, or cast the column to a fixed-size list "
+    "(Array in polars)."
+)
 
 
 def _unreadable(dtype: Any, is_date: bool) -> Exception:
     if is_date:
         return ValueError(f"it holds dates or times ({dtype}). {DATE_ADVICE}")
-    return ValueError(f"its type, {dtype}, is neither real numbers nor text.")
+    advice = f" {LIST_ADVICE}" * ("list" in str(dtype).lower())
+    return ValueError(f"its type, {dtype}, is neither real numbers nor text.{advice}")
 
 
 def _is_small(table: Any) -> bool:

@@ -13,7 +13,7 @@ from ..sources.matrices import FLOAT32, FLOAT64, Category, Matrix, TableMatrix
 from . import text
 from .arrays import READABLE, as_matrix, checked_array, with_standard_dtype
 from .categories import Coded, Found, Lookup, as_levels, find_values, ordered_levels
-from .frames import NUMPY, Reader, open_table
+from .frames import LIST_ADVICE, NUMPY, Reader, open_table
 from .schema import Schema, check_columns, feature_names
 
 
@@ -215,7 +215,8 @@ def _read_columns(
                 column = numbers
         except (ValueError, TypeError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{schema.title(j)} of X cannot be read: {error}") from None
+            advice = f". {LIST_ADVICE}" * ("unhashable" in str(error))
+            raise kind(f"{schema.title(j)} of X cannot be read: {error}{advice}") from None
         numeric[j] = column if isinstance(column, Chunks) else _readable(column)
     return numeric, found
 
