@@ -13,6 +13,7 @@ from fastlogreg import LogisticRegression, LogisticRegressionCV, costs, logistic
 from fastlogreg.kernels.runtime import compilation, parallel
 from fastlogreg.read.labels import encode_labels
 from fastlogreg.solvers import planning
+from fastlogreg.solvers.online import tail
 from fastlogreg.sources.choice import is_small
 from fastlogreg.sources.matrices import RowMatrix
 from tests.reference import make_data
@@ -29,7 +30,8 @@ every_link = pytest.mark.parametrize("n_classes", [2, 3])
 
 @pytest.fixture
 def launched(monkeypatch):
-    """The kinds of compiled job that have run."""
+    """The kinds of compiled job that have run, in a process that has streamed nothing yet."""
+    monkeypatch.setattr(tail._process, "n_values", 0)
     kinds, launch = set(), parallel._launch
 
     def noted(job, *arguments):
