@@ -8,6 +8,7 @@ from importlib import metadata
 import pytest
 from threadpoolctl import threadpool_limits
 
+import fastlogreg
 from bench import aims, peers, tables, workloads
 from bench.arena import SEARCHES, Arena
 from bench.recorder import Recorder
@@ -108,9 +109,9 @@ def record(request, benchmark):
 
 
 def pytest_benchmark_update_machine_info(machine_info):
-    ours = ["fastlogreg", "numba", "numpy", "scipy"]
+    ours = ["numba", "numpy", "scipy"]
     installed = {package.name: package.version for package in metadata.distributions()}
-    versions = {name: installed.get(name) for name in ours}
+    versions = {"fastlogreg": fastlogreg.__version__} | {name: installed.get(name) for name in ours}
     versions |= {name: peers.version(name) for name in peers.PEERS}
     machine_info["versions"] = {name: version for name, version in versions.items() if version}
     machine_info["settings"] = {
